@@ -1,0 +1,41 @@
+"""The array type of all fitted state, and how it is kept apart from JSON in a model file."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
+
+
+def _put(array: NDArray[Any], info: core_schema.SerializationInfo) -> str:
+    store: Any = info.context
+    name = f"arrays/{len(store)}.npy"
+    store[name] = array
+    return name
+
+
+def _get(name: str, info: core_schema.ValidationInfo) -> NDArray[Any]:
+    fetch: Any = info.context
+    return fetch(name)
+
+
+_BY_NAME = core_schema.with_info_plain_validator_function(
+    _get, serialization=core_schema.plain_serializer_function_ser_schema(_put, info_arg=True)
+)
+
+Array = Annotated[NDArray[Any], GetPydanticSchema(lambda *_: _BY_NAME)]
+
+
+def sigmoid(log_odds: Any) -> Array:
+    return 1.0 / (1.0 + np.exp(-np.maximum(log_odds, -80)))
+
+
+def logit(probability: Any, margin: float = 1e-12) -> Array:
+    held = np.clip(np.asarray(probability, np.float64), margin, 1 - margin)
+    return np.log(held / (1 - held))
+
+
+def mean_log_loss(log_odds: Array, labels: Array, weights: Array) -> float:
+    losses = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds))) - labels * log_odds
+    return float(losses @ weights / weights.sum())

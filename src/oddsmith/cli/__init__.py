@@ -1,0 +1,44 @@
+"""The `oddsmith` command. Each command imports what it needs, so that `--help` is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from oddsmith import __version__
+from oddsmith.cli import fitting, scoring
+from oddsmith.errors import OddsmithError
+
+app = typer.Typer(
+    help="From a raw table to calibrated probabilities of a rare outcome, and decisions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (fitting.demo, fitting.fit, scoring.predict, scoring.evaluate, scoring.inspect):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"oddsmith {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="oddsmith")
+    except (OddsmithError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,80 @@
+"""`predict`, `evaluate` and `inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from oddsmith.cli import common
+from oddsmith.cli.common import columns_option, names
+
+
+def predict(
+    model_file: common.ModelFile,
+    data: common.Data,
+    out: Annotated[Path, Option(metavar="FILE", help="CSV, Parquet or JSON Lines, by its ending.")],
+    keep: Annotated[list[str] | None, columns_option("Input columns to copy.")] = None,
+    rule: common.RuleText = None,
+    threads: common.Threads = None,
+    decimal: common.Decimal = None,
+    date_order: common.Order = None,
+) -> None:
+    """Write a probability and a decision for each row."""
+    from oddsmith.data.files import read_source
+    from oddsmith.data.output import require_writable, write_table
+    from oddsmith.model.file import load_model
+
+    require_writable(out, model_file, *data)
+    model = load_model(model_file)
+    model = model.with_rule(rule) if rule else model
+    with read_source(data).blamed() as frame:
+        table = model.table(frame, common.spelling(decimal, date_order))
+        scores = model.scores(frame, model.probabilities(table, threads), names(keep))
+    write_table(scores, out)
+    flagged = (scores["decision"] == model.classes.positive).sum()
+    print(
+        f"Wrote {scores.height:,} rows to {out}; {flagged:,} flagged as {model.target} = "
+        f"{model.classes.positive} by {model.cut.rule}. {model.cut.note}".strip()
+    )
+
+
+def evaluate(
+    model_file: common.ModelFile,
+    data: common.Data,
+    as_json: common.AsJson = False,
+    rule: common.RuleText = None,
+    decimal: common.Decimal = None,
+    date_order: common.Order = None,
+) -> None:
+    """Measure a model on labelled rows."""
+    from oddsmith.data.files import read_source
+    from oddsmith.model.file import load_model
+    from oddsmith.reports import evaluation, terminal
+
+    model = load_model(model_file)
+    model = model.with_rule(rule) if rule else model
+    with read_source(data).blamed() as frame:
+        result = evaluation.evaluate(model, frame, common.spelling(decimal, date_order))
+    if as_json:
+        common.show_json(result)
+    else:
+        common.show(terminal.evaluation_screen(result))
+
+
+def inspect(
+    model_file: common.ModelFile,
+    as_json: common.AsJson = False,
+    recipe: Annotated[bool, Option("--recipe", help="Print the plan that ran, as TOML.")] = False,
+) -> None:
+    """Show what a model is made of, and how it validated."""
+    from oddsmith.model.file import load_model
+    from oddsmith.recipes import as_toml
+    from oddsmith.reports import summary, terminal
+
+    model = load_model(model_file)
+    if recipe:
+        print(as_toml(model.plan), end="")
+    elif as_json:
+        common.show_json(summary.summarise(model))
+    else:
+        common.show(terminal.model_screen(summary.summarise(model)))

@@ -1,0 +1,109 @@
+"""Dates and times as people write them. Times with a zone become UTC."""
+
+import polars as pl
+
+from oddsmith.data.spelling import DateOrder, first_row, select, tidied
+from oddsmith.errors import DataError
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_PART = rf"\d{{1,4}}|(?:{'|'.join(_MONTHS)})[a-z]*"
+_GAP = r"(?:st|nd|rd|th)?[-/., 年月]+"
+_PATTERN = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?<a>{_PART}){_GAP}(?<b>{_PART})(?:{_GAP}(?<c>\d{{1,4}}))?[日月]?"
+    r"(?:[t ,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))? ?(?<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
+)
+_ORDERS: tuple[DateOrder, ...] = ("ymd", "dmy", "mdy")
+_CENTURY_TURNS_AT = 50  # Two-digit years run from 1950 to 2049, whatever today's date.
+TIME = pl.Datetime("us")
+
+
+def _whole(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Int64, strict=False)
+
+
+def _day(order: DateOrder) -> pl.Expr:
+    year, month, day = ("abc"[order.index(letter)] for letter in "ymd")
+    # A month without a day, such as 2021-03 or Dec-2011, is that month's first day.
+    no_day = pl.col("c").is_null()
+    if order == "mdy":
+        year_text = pl.when(no_day).then("b").otherwise(year)
+        day_number = pl.when(no_day).then(1).otherwise(_whole(day))
+    else:
+        year_text, day_number = pl.col(year), pl.when(no_day).then(1).otherwise(_whole(day))
+    written_year = year_text.cast(pl.Int64, strict=False)
+    short = (year_text.str.len_bytes() == 2) & (~no_day | _whole(month).is_null())
+    century = pl.when(written_year < _CENTURY_TURNS_AT).then(2000).otherwise(1900)
+    full_year = (
+        pl.when(short).then(written_year + century).when(written_year > 999).then(written_year)
+    )
+    named = pl.col(month).str.head(3).replace_strict(_MONTHS, range(1, 13), default=None)
+    if order == "ymd":  # 28-feb-01 is never the year 2028.
+        full_year = pl.when(named.is_null() | ~short).then(full_year)
+    joined = pl.format("{}-{}-{}", full_year, pl.coalesce(_whole(month), named), day_number)
+    return joined.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
+
+
+def _time_of_day() -> pl.Expr:
+    hour, half = _whole("hour").fill_null(0), pl.col("half")
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    minute, second = _whole("minute").fill_null(0), pl.col("second").cast(pl.Float64).fill_null(0)
+    zone = _whole("zone_hour").fill_null(0) * 60 + _whole("zone_minute").fill_null(0)
+    minutes = hour * 60 + minute - pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
+    microseconds = ((minutes * 60 + second) * 1e6).round().cast(pl.Int64)
+    valid = (hour <= 24) & (minute < 60) & (second < 61)
+    return pl.when(valid).then(pl.duration(microseconds=microseconds, time_unit="us"))
+
+
+def _best_readings(values: pl.Series) -> dict[DateOrder, pl.Series]:
+    """The values as dates, under each order that reads the most of them."""
+    parts = values.str.extract_groups(_PATTERN).struct.unnest().lazy()
+    readings = parts.select((_day(o) + _time_of_day()).alias(o) for o in _ORDERS).collect()
+    most = max(column.count() for column in readings)
+    best = {order: readings[order] for order in _ORDERS if readings[order].count() == most}
+    return best if most else {"ymd": readings["ymd"]}
+
+
+def order_shown(written: pl.Series) -> DateOrder | None:
+    """Day first or month first, where the values are all digits and leave no doubt."""
+    values = tidied(written).drop_nulls().unique()
+    values = values.filter(values.str.contains(r"^\d\d?[-/. ]+\d\d?[-/. ]+\d"))
+    orders = [] if values.is_empty() else list(_best_readings(values))
+    return orders[0] if len(orders) == 1 and orders != ["ymd"] else None
+
+
+def read_dates(written: pl.Series, order: DateOrder | None) -> pl.Series:
+    """Times, with null where a value is missing or is no date.
+
+    The column's own values settle the order of day and month; `order` is for those that cannot.
+    """
+    if written.head(100).str.contains(r"^\d{4}-").all():
+        for layout in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
+            if written.head(100).str.to_datetime(layout, strict=False).count():
+                times = written.str.to_datetime(layout, time_unit="us", strict=False)
+                if times.null_count() == written.null_count():
+                    return times
+    distinct = written.drop_nulls().unique(maintain_order=True)
+    readings = _best_readings(tidied(distinct))
+    times = readings[order] if order in readings else next(iter(readings.values()))
+    if order not in readings:
+        for other in readings.values():
+            if not other.equals(times):
+                doubtful = distinct[first_row(other != times)]
+                choices = " or ".join(f"--date-order {choice}" for choice in readings)
+                raise DataError(
+                    f"{doubtful!r} could be more than one date. Say which with {choices}.",
+                    written.name,
+                    first_row(written == doubtful),
+                )
+    return written.replace_strict(distinct, times, default=None, return_dtype=TIME)
+
+
+def as_utc(times: pl.Series) -> pl.Series:
+    """Dates or times in any zone, as UTC without a zone. Times keep their unit."""
+    if not isinstance(times.dtype, pl.Datetime):
+        return times.cast(TIME)
+    if times.dtype.time_zone is None:
+        return times
+    return select(times, pl.first().dt.convert_time_zone("UTC").dt.replace_time_zone(None))

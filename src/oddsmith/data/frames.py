@@ -1,0 +1,73 @@
+"""pandas, Polars and NumPy in; Polars out."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from oddsmith.errors import DataError, listed, suggestion
+
+
+def has_names(rows: Any) -> bool:
+    """Whether columns are known by name. Otherwise they are known by position."""
+    if isinstance(rows, pl.DataFrame | pl.LazyFrame):
+        return True
+    return hasattr(rows, "columns") and any(isinstance(name, str) for name in rows.columns)
+
+
+def as_frame(rows: Any, names: list[str] | None = None) -> pl.DataFrame:
+    """A frame or a two-dimensional array as Polars; unnamed columns take `names`, or x0, x1..."""
+    if isinstance(rows, pl.DataFrame | pl.LazyFrame):
+        return rows.lazy().collect() if isinstance(rows, pl.LazyFrame) else rows
+    if has_names(rows):
+        names = [str(name) for name in rows.columns]
+        require_distinct(names)
+    columns = [values for _, values in rows.items()] if hasattr(rows, "columns") else rows.T
+    names = names or [f"x{position}" for position in range(len(columns))]
+    return pl.DataFrame(as_series(*pair) for pair in zip(columns, names, strict=True))
+
+
+def as_series(values: Any, name: str) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if getattr(getattr(values, "dtype", None), "tz", None) is not None:
+        values = values.dt.tz_convert("UTC").dt.tz_localize(None)
+    array = np.asarray(values)
+    if array.dtype.kind == "M":
+        return pl.Series(name, array.astype("datetime64[us]"))
+    if array.dtype.kind == "m":
+        return pl.Series(name, array.astype("timedelta64[us]"))
+    if array.dtype.kind == "c":
+        raise DataError("Complex data not supported. Split it into two columns.", name)
+    if array.dtype.kind != "O":
+        return pl.Series(name, array, nan_to_null=True)
+    import pandas as pd
+
+    cells = np.where(pd.isna(array), np.array(None), array).tolist()
+    try:
+        series = pl.Series(name, cells)
+    except (TypeError, OverflowError, pl.exceptions.PolarsError):  # Mixed types.
+        series = pl.Series(name, [None if cell is None else str(cell) for cell in cells])
+    return series
+
+
+def require_distinct(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"more than one column is named {listed(repeated)}. Rename them.")
+
+
+def find_column(frame: pl.DataFrame, name: str | None) -> str | None:
+    """The column of that name, or the only one that differs from it in case or spaces alone."""
+    if name is None or name in frame:
+        return name
+    folded = name.casefold().split()
+    matches = [other for other in frame.columns if other.casefold().split() == folded]
+    return matches[0] if len(matches) == 1 else None
+
+
+def require_column(frame: pl.DataFrame, name: str, purpose: str) -> pl.Series:
+    found = find_column(frame, name)
+    if found is None:
+        raise DataError(f"there is no column {name!r} for {purpose}. {suggestion(name, frame.columns)}")
+    return frame.get_column(found)

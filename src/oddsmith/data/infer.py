@@ -1,0 +1,117 @@
+"""Deciding what each column holds, without hints."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from oddsmith.data.dates import read_dates
+from oddsmith.data.numbers import read_numbers
+from oddsmith.data.schema import convert, spelling_shown
+from oddsmith.data.spelling import Spelling, tidied
+from oddsmith.data.table import Kind
+from oddsmith.errors import DataError
+
+_SAMPLE = 20_000
+_MOSTLY = 0.9  # A few unreadable cells are errors in a column of numbers, not new levels.
+_FEWEST_FOR_AN_ID = 20
+_ID_WORDS = {"id", "uid", "uuid", "guid", "key", "nr", "index", "idx", "unnamed", "rowid"}
+
+
+def typed(
+    frame: pl.DataFrame, declared: Mapping[str, Kind], spelling: Spelling
+) -> tuple[pl.DataFrame, dict[str, Kind], Spelling]:
+    """The frame with numbers and dates parsed, each column's kind, and the spelling used."""
+    spelling = spelling.over(spelling_shown(frame))
+    kinds: dict[str, Kind] = {}
+    columns = []
+    for values in frame:
+        kind = declared.get(values.name) or _kind_of_values(values)
+        if kind not in ("id", "ignored"):
+            values = convert(values, kind, spelling)
+        if values.name not in declared and _identifies_rows(values, kind):
+            kind = "id"
+        kinds[values.name] = kind
+        columns.append(values)
+    return pl.DataFrame(columns), kinds, spelling
+
+
+def _sample(values: pl.Series) -> pl.Series:
+    present = values.drop_nulls()
+    return present.gather_every(1 + len(present) // _SAMPLE)
+
+
+def _kind_of_values(values: pl.Series) -> Kind:
+    dtype = values.dtype
+    if values.null_count() == len(values):
+        return "ignored"
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if dtype.is_numeric() or dtype.is_temporal():
+        return "number"
+    if dtype != pl.String:
+        return "level"
+    written = tidied(_sample(values)).drop_nulls()
+    if written.is_empty():
+        return "level"
+    if written.str.contains(r"^[-+(]?\D{0,4}\d|^-?inf").mean() >= _MOSTLY and _are_numbers(written):  # type: ignore[operator]
+        is_code = values.str.contains(r"^\s*(0\d+|\+\d{7,}|\d{19,})\s*$").any()
+        return "level" if is_code else "number"
+    if _are_dates(written.gather_every(1 + len(written) // 500)):
+        return "date"
+    return "text" if _is_prose(_sample(values)) else "level"
+
+
+def _are_numbers(written: pl.Series) -> bool:
+    numbers = read_numbers(written, ".")
+    if numbers.count() == len(written):
+        return True
+    # Words that recur beside a handful of numbers are levels, such as 0, 1, 2 and "3+".
+    return numbers.count() >= _MOSTLY * len(written) and (
+        numbers.n_unique() > 12 or numbers.null_count() <= max(1, 0.005 * len(written))
+    )
+
+
+def _are_dates(written: pl.Series) -> bool:
+    if written.str.contains(r"\d").sum() < _MOSTLY * len(written):
+        return False
+    try:
+        return read_dates(written, None).count() >= _MOSTLY * len(written)
+    except DataError:  # Dates, in an order that `convert` will settle or ask about.
+        return True
+
+
+def _is_prose(written: pl.Series) -> bool:
+    """Sentences are long and varied. Short ones differ from names in their lower-case words."""
+    distinct = written.unique()
+    variety = len(distinct) / len(written)
+    spaced = distinct.str.count_matches(r"\S*\p{L}\S*")
+    unspaced = distinct.str.count_matches(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
+    words = np.mean((spaced + unspaced / 2).to_numpy())
+    lower_case = np.mean(distinct.str.contains(r" \p{Ll}{2}").to_numpy())
+    if len(distinct) < 10 or (variety < 0.1 and len(distinct) < 2000):
+        return False
+    return bool(words >= 6 or (words >= 2.5 and variety > 0.3 and lower_case > 0.5))
+
+
+def _identifies_rows(values: pl.Series, kind: Kind) -> bool:
+    if kind not in ("number", "level") or values.count() < _FEWEST_FOR_AN_ID:
+        return False
+    present = values.drop_nulls().head(10 * _SAMPLE)
+    if kind == "level":
+        return present.n_unique() > 0.95 * len(present)
+    numbers = present.to_numpy()
+    if not (np.isfinite(numbers).all() and (numbers == np.rint(numbers)).all()):
+        return False
+    distinct = present.n_unique()
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", values.name)
+    if not words or _ID_WORDS & {word.lower() for word in words}:
+        return distinct > 0.95 * len(present)
+    if distinct < len(present) or len(present) < 100:
+        return False
+    low, high = int(numbers.min()), int(numbers.max())
+    # A quantity this dense would repeat itself by chance, and would not keep to one width.
+    too_dense = len(present) ** 2 > 40 * (high - low)
+    one_width = low >= 10**7 and len(str(low)) == len(str(high))
+    return too_dense or (one_width and not re.search("time|date|_at$", values.name.lower()))

@@ -1,0 +1,82 @@
+"""Writing files so that a failure leaves the old file, or none."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from oddsmith.data.files import JSON_LINES, PARQUET
+from oddsmith.errors import OddsmithError
+
+_FORMULA = r"^(?:[=@\t\r]|[-+].*[^\d.,\s-])"
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    scratch = path.parent / f".{secrets.token_hex(6)}.partial"
+    try:
+        if path.exists() and not path.is_file():
+            raise OSError("it is not a file")
+        scratch.touch(exist_ok=False)
+        try:
+            yield scratch
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise OddsmithError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Choose a file in a writable folder that exists and has room."
+        ) from None
+
+
+def require_writable(path: Path, *inputs: Path) -> None:
+    """Fail now, before long work, if `path` cannot be written or would replace an input."""
+    if any(path.resolve() == other.resolve() for other in inputs):
+        raise OddsmithError(f"{path} is named twice, and would be overwritten. Choose another file.")
+    with _scratch_beside(path):
+        pass
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` only once it is whole and on disk."""
+    path = path.resolve() if path.is_symlink() else path
+    with _scratch_beside(path) as scratch:
+        if path.exists():
+            scratch.chmod(path.stat().st_mode | 0o200)
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    """Parquet, JSON Lines or CSV, by the file's ending."""
+    ending = path.suffix.lower()
+    with replacing(path) as scratch:
+        if ending in PARQUET:
+            frame.write_parquet(scratch)
+        elif ending in JSON_LINES:
+            frame.write_ndjson(scratch)
+        else:
+            _inert(frame).write_csv(scratch, separator="\t" if ending == ".tsv" else ",")
+
+
+def _inert(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text that a spreadsheet would run gets a leading apostrophe. Numbers stay as they are."""
+
+    def quoted(text: pl.Series) -> pl.Series:
+        runs = text.str.contains(f"(?s){_FORMULA}") & text.cast(pl.Float64, strict=False).is_null()
+        return ("'" + text).zip_with(runs.fill_null(False), text)
+
+    if nested := [column.name for column in frame if column.dtype.is_nested()]:
+        raise OddsmithError(f"CSV cannot hold column {nested[0]!r}. Write Parquet or JSON Lines.")
+    names = quoted(pl.Series(frame.columns, dtype=pl.String))
+    textual = (pl.String, pl.Categorical, pl.Enum)
+    return pl.DataFrame(
+        (quoted(column.cast(pl.String)) if column.dtype in textual else column).alias(name)
+        for column, name in zip(frame, names, strict=True)
+    )

@@ -1,0 +1,58 @@
+"""What all parsers of written values share."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from oddsmith.errors import DataError
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+MISSING_MARKS = [
+    *("", "-", "--", ".", "?", "\u2013", "\u2014", "\\n", "<na>", "na", "n/a", "n.a.", "nan"),
+    *("nat", "nil", "none", "null", "missing", "#n/a", "#na", "#null!", "#div/0!", "#value!"),
+]
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How to read values that could be read in two ways; None where nothing has settled it."""
+
+    decimal: Literal[".", ","] | None = None
+    date_order: DateOrder | None = None
+
+    def over(self, fallback: "Spelling") -> "Spelling":
+        return Spelling(self.decimal or fallback.decimal, self.date_order or fallback.date_order)
+
+
+def tidied(written: pl.Series) -> pl.Series:
+    """Lower case without outer spaces, and null for the usual marks of a missing value."""
+    value = pl.first().str.strip_chars().str.to_lowercase()
+    return select(written, pl.when(~value.is_in(MISSING_MARKS)).then(value))
+
+
+def select(series: pl.Series, expression: pl.Expr) -> pl.Series:
+    """An expression on `pl.first()`, which is safe from column names that look like patterns."""
+    frame = series.alias("value").to_frame().lazy()
+    return frame.select(expression).collect().to_series().alias(series.name)
+
+
+def first_row(mask: pl.Series) -> int:
+    return int(mask.fill_null(False).arg_max() or 0)
+
+
+def require_read(written: pl.Series, read: pl.Series, what: str) -> pl.Series:
+    """`read`, unless it is null somewhere that `written` holds a value."""
+    if read.null_count() == written.null_count():
+        return read
+    failed = read.is_null() & tidied(written).is_not_null()
+    if failed.any():
+        row = first_row(failed)
+        raise DataError(
+            f"{written[row][:60]!r} cannot be read as {what} ({failed.sum():,} of "
+            f"{len(written):,} rows are like this). Correct or empty those cells, or fit with "
+            f"--type {written.name}:level if the column holds categories.",
+            written.name,
+            row,
+        )
+    return read

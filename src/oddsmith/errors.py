@@ -1,0 +1,44 @@
+"""Errors that the user can put right. The command prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class OddsmithError(ValueError):
+    """Bad input or a bad option. The message gives the cause and the remedy."""
+
+
+class DataError(OddsmithError):
+    """A fault in the data. `row` counts from 0; the message counts data rows from 1."""
+
+    def __init__(self, problem: str, column: str | None = None, row: int | None = None) -> None:
+        super().__init__(problem)
+        self.problem, self.column, self.row = problem, column, row
+        self.file: str | None = None
+
+    def __str__(self) -> str:
+        place = [self.file] if self.file else []
+        if self.column is not None:
+            place.append(f"column {self.column!r}")
+        if self.row is not None:
+            place.append(f"data row {self.row + 1:,}")
+        return f"In {', '.join(place)}: {self.problem}" if place else self.problem
+
+
+class ModelFileError(OddsmithError):
+    """A model file that cannot be opened."""
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    shown = [repr(value) for value in values]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def suggestion(wanted: str, known: Iterable[str]) -> str:
+    """A sentence that points from a name that does not exist to those that do."""
+    by_folded = {name.casefold(): name for name in known}
+    close = get_close_matches(wanted.casefold(), by_folded, n=1)
+    if close:
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from {listed(by_folded.values())}."

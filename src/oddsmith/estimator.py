@@ -1,0 +1,210 @@
+"""The scikit-learn front."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+from oddsmith.arrays import Array
+from oddsmith.data.frames import as_frame, as_series, has_names
+from oddsmith.data.labels import Label
+from oddsmith.data.table import Kind
+from oddsmith.errors import DataError
+from oddsmith.execution import Deadline
+from oddsmith.model.file import load_model, save_model
+from oddsmith.model.model import Model
+from oddsmith.recipes import load_recipe
+from oddsmith.reports.summary import summarise
+from oddsmith.training.job import Job
+
+
+@dataclass(frozen=True)
+class Score:
+    probability: float
+    decision: Label
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Calibrated probabilities and decisions for a yes/no outcome, from raw columns.
+
+    Keywords mirror the options of `oddsmith fit`; None leaves a choice to the recipe.
+
+    Parameters
+    ----------
+    recipe : a built-in recipe's name, or the path of a TOML file.
+    time_budget : seconds of wall time for the whole fit.
+    rule : how probabilities become decisions, such as "f1", "recall:0.95" or "cost:fn=5,fp=1".
+    positive : the label to predict. By default 1, true or yes, and otherwise the rarer label.
+    ignore : columns to keep out of the model.
+    types : a kind for any column that should not be guessed, such as {"zip": "level"}.
+    group, weight : columns of X that hold groups or sampling weights.
+    random_state : the seed.
+    n_jobs : threads; all cores by default.
+
+    Attributes
+    ----------
+    classes_ : the two labels, sorted. The columns of `predict_proba` follow them.
+    positive_ : the label whose probability is cut.
+    threshold_ : the cut.
+    summary_ : what `oddsmith inspect --json` prints.
+    """
+
+    def __init__(
+        self,
+        recipe: str | PathLike[str] = "auto",
+        *,
+        time_budget: float | None = None,
+        rule: str | None = None,
+        positive: Label | None = None,
+        ignore: Sequence[str] | None = None,
+        types: Mapping[str, Kind] | None = None,
+        group: str | None = None,
+        weight: str | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.recipe = recipe
+        self.time_budget = time_budget
+        self.rule = rule
+        self.positive = positive
+        self.ignore = ignore
+        self.types = types
+        self.group = group
+        self.weight = weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """X is pandas, Polars or NumPy. Rows whose label is missing are set aside."""
+        if y is None:
+            raise DataError("Classifier requires y to be passed, but the target y is None.")
+        clock = Deadline()
+        from oddsmith.training.fit import fit
+
+        frame = as_frame(_two_dimensional(X))
+        target = str(getattr(y, "name", None) or "target")
+        if target in frame and getattr(y, "name", None) and target not in _names(self.ignore):
+            raise DataError("X holds the target itself. Drop that column from X.", target)
+        frame, target = _beside(frame, y, target)
+        frame, weight = _beside(frame, sample_weight, "sample_weight")
+        frame, group = _beside(frame, groups, "groups")
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer | None):
+            seed = check_random_state(seed).randint(2**31)
+        job = Job(
+            load_recipe(self.recipe),
+            target,
+            positive=self.positive,
+            ignore=_names(self.ignore),
+            types=self.types or {},
+            group=group or self.group,
+            weight=weight or self.weight,
+            time_budget=self.time_budget,
+            rule=self.rule,
+            random_seed=None if seed is None else int(seed),
+            most_threads=self.n_jobs,
+            supplied=[name for name in (weight, group) if name],
+        )
+        clock.seconds = job.budget
+        self._adopt(fit(frame, job, clock).model, has_names(X))
+        if getattr(getattr(y, "dtype", None), "kind", "") in ("i", "u", "f"):
+            self.classes_ = self.classes_.astype(getattr(y.dtype, "numpy_dtype", y.dtype))
+        return self
+
+    def _adopt(self, model: Model, named: bool) -> None:
+        self.model_ = model
+        self.classes_ = np.sort([model.classes.negative, model.classes.positive])
+        self.positive_, self.threshold_ = model.classes.positive, model.cut.threshold
+        self.n_features_in_ = len(model.schema.columns)
+        vars(self).pop("feature_names_in_", None)
+        if named:
+            self.feature_names_in_ = np.array([c.name for c in model.schema.columns], object)
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return summarise(self.model_)
+
+    def predict_proba(self, X: Any) -> Array:
+        """A column for each of `classes_`. Frames are matched by name, and arrays by position."""
+        positive = self._probabilities(self._frame(X))
+        return np.column_stack([1 - positive, positive][:: 1 if self._positive_place else -1])
+
+    def predict(self, X: Any) -> Array:
+        """Decisions at the cut that the rule chose, which is seldom 0.5."""
+        frame = self._frame(X)
+        flagged = self.model_.cut.flags(self._probabilities(frame))
+        return self.classes_[(flagged == self._positive_place).astype(int)]
+
+    def score_record(self, record: Mapping[str, Any]) -> Score:
+        """The positive class's probability, and the decision, for one row given as a mapping."""
+        check_is_fitted(self)
+        frame = pl.DataFrame([as_series([value], name) for name, value in record.items()])
+        probabilities = self._probabilities(frame)
+        decision = self.model_.classes.decode(self.model_.cut.flags(probabilities))[0]
+        return Score(float(probabilities[0]), decision)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        check_is_fitted(self)
+        save_model(self.model_, Path(path))
+
+    @property
+    def _positive_place(self) -> bool:
+        return bool(self.classes_[1] == self.positive_)
+
+    def _probabilities(self, frame: pl.DataFrame) -> Array:
+        return self.model_.probabilities(self.model_.table(frame), self.n_jobs)
+
+    def _frame(self, X: Any) -> pl.DataFrame:
+        check_is_fitted(self)
+        X = _two_dimensional(X)
+        if not has_names(X) and X.shape[1] != self.n_features_in_:
+            raise DataError(
+                f"X has {X.shape[1]} features, but Classifier is expecting {self.n_features_in_} "
+                "features as input. Pass the columns that it was fitted on, in that order."
+            )
+        return as_frame(X, [column.name for column in self.model_.schema.columns])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def load(path: str | PathLike[str]) -> Classifier:
+    """A fitted `Classifier` from a file made by `save` or by `oddsmith fit`."""
+    model = load_model(Path(path))
+    classifier = Classifier(rule=model.cut.rule, positive=model.classes.positive)
+    classifier._adopt(model, named=True)
+    return classifier
+
+
+def _two_dimensional(X: Any) -> Any:
+    if isinstance(X, pl.LazyFrame) or hasattr(X, "columns"):
+        return X
+    return check_array(X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False)
+
+
+def _names(columns: str | Sequence[str] | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(() if columns is None else columns)
+
+
+def _beside(frame: pl.DataFrame, values: Any, name: str) -> tuple[pl.DataFrame, str]:
+    """The frame with `values` as one more column, and a name for it that was free."""
+    if values is None:
+        return frame, ""
+    if getattr(values, "ndim", None) != 1 and not isinstance(values, pl.Series):
+        values = column_or_1d(np.asarray(values), warn=True)
+    if len(values) != frame.height:
+        raise DataError(f"X has {frame.height:,} rows and {name} has {len(values):,}. They must match.")
+    while name in frame:
+        name += "_"
+    return frame.with_columns(as_series(values, name)), name

@@ -1,0 +1,57 @@
+"""The parts of a date that repeat."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.data.table import Feature, Table
+
+Part = Literal["hour", "weekday", "day", "month", "year", "year-month"]
+
+# A part is learnt only from this many days of data: two cycles, or it merely names a period.
+_DAYS_NEEDED: dict[Part, float] = {"hour": 0, "weekday": 13, "day": 90, "month": 540}
+
+
+def _part(days: Array, part: Part) -> Array:
+    whole = np.floor(days + 1e-9)
+    if part == "hour":
+        return np.floor((days - whole) * 24 * 60 + 1e-3) / 60
+    if part == "weekday":
+        return (whole + 3) % 7
+    months = np.nan_to_num(whole).astype("datetime64[D]").astype("datetime64[M]")
+    if part == "day":
+        return whole - months.astype("datetime64[D]").astype(np.int64) + 1
+    count = np.where(np.isnan(whole), np.nan, months.astype(np.int64))
+    return {"month": count % 12 + 1, "year": count // 12 + 1970, "year-month": count}[part]
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """`parts` pairs a column's position with a part of its date."""
+
+    parts: list[tuple[int, Part]]
+    features: list[Feature]
+    kind: Literal["calendar"] = "calendar"
+
+    @classmethod
+    def fit(cls, table: Table, dates: list[str]) -> Self:
+        parts, features = [], []
+        for position, feature in enumerate(table.features):
+            days = table.values[:, position]
+            if feature.name not in dates or np.isnan(days).all():
+                continue
+            for part, needed in _DAYS_NEEDED.items():
+                values = _part(days, part)
+                covered = np.nanmax(days) - np.nanmin(days) >= needed
+                if covered and np.nanmax(values) > np.nanmin(values):
+                    parts.append((position, part))
+                    features.append(Feature(f"{part}({feature.name})", "number", feature.sources))
+        return cls(parts, features)
+
+    def transform(self, table: Table) -> Array:
+        values = np.empty((len(table), len(self.parts)), order="F")
+        for output, (position, part) in enumerate(self.parts):
+            values[:, output] = _part(table.values[:, position], part)
+        return values

@@ -1,0 +1,87 @@
+"""Which numbers are really codes, and which pairs of columns say more together than apart.
+
+One test serves both. Take the residuals r left by a simpler account (a number's quantile bins, or
+the pair's two columns added up). Rows that share a key have like residuals if the key knows more:
+T = sum over groups of w * (sum of r_i * r_j, i != j). Its spread is taken from the same products,
+so that with rare positives one chance meeting of two of them cannot give a large z.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.data.table import Table
+from oddsmith.features.keys import Key
+from oddsmith.recipes.schema import Encodings
+
+MOST_ROWS = 30_000
+_MOST_CELLS = 4_000_000
+_BINS = 32
+_PAIRED_COLUMNS = 16
+
+
+def likeness(groups: Array, residuals: Array, variance: float) -> float:
+    """The z of T."""
+    square = residuals * residuals
+    sums, squares = np.bincount(groups, residuals), np.bincount(groups, square)
+    damping = 1 / (np.bincount(groups) * variance + 1)
+    spread = 2 * damping**2 @ (squares**2 - np.bincount(groups, square * square))
+    return float(damping @ (sums**2 - squares) / np.sqrt(max(spread, 1e-12)))
+
+
+def _group_means(groups: Array, values: Array) -> Array:
+    return (np.bincount(groups, values) / (np.bincount(groups) + 1.0))[groups]
+
+
+def _numbered(values: Array) -> Array:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def screen(
+    table: Table, labels: Array, rows: Array, settings: Encodings, rng: np.random.Generator
+) -> list[Key]:
+    """The keys worth encoding, judged on `rows` alone."""
+    most = min(MOST_ROWS, max(2000, _MOST_CELLS // len(table.features)))
+    if len(rows) > most:
+        rows = np.sort(rng.choice(rows, most, replace=False))
+    centred = labels[rows] - labels[rows].mean()
+    variance = float(centred.var())
+    strength: dict[int, float] = {}
+    groups: dict[int, Array] = {}
+    codes: dict[int, float] = {}
+    for column, feature in enumerate(table.features):
+        values = table.values[rows, column]
+        exact = _numbered(values)
+        distinct = int(exact.max()) + 1
+        if not feature.levels and distinct > _BINS:
+            ranks = np.cumsum(np.bincount(exact)) - np.bincount(exact) / 2
+            bins = np.where(np.isnan(values), _BINS, (ranks * _BINS / len(rows)).astype(int)[exact])
+            z = likeness(exact, centred - _group_means(bins, centred), variance)
+            if z <= settings.z:
+                continue
+            codes[column] = z
+        if distinct > 1:
+            groups[column], strength[column] = exact, likeness(exact, centred, variance)
+
+    by_strength = sorted(strength, key=lambda column: -strength[column])
+    levels = [c for c in by_strength if table.features[c].levels > 2][: settings.levels]
+    numbers = sorted(codes, key=lambda column: -codes[column])[: settings.numbers]
+    paired = sorted(by_strength[: _PAIRED_COLUMNS if settings.pairs else 0])
+    pairs = {
+        (a, b): _pair_likeness(groups[a], groups[b], centred, variance)
+        for a, b in combinations(paired, 2)
+    }
+    best = sorted(pairs, key=lambda pair: -pairs[pair])[: settings.pairs]
+    singles: list[Key] = [(column,) for column in sorted(levels + numbers)]
+    return singles + sorted(pair for pair in best if pairs[pair] > settings.pair_z)
+
+
+def _pair_likeness(first: Array, second: Array, centred: Array, variance: float) -> float:
+    residuals = centred
+    for groups in (first, second, first, second):
+        residuals = residuals - _group_means(groups, residuals)
+    joint = first * (int(second.max()) + 1) + second
+    if joint.max() > 4 * len(joint):
+        joint = _numbered(joint)
+    return likeness(joint, residuals, variance)

@@ -1,0 +1,91 @@
+"""What every learner is given and what it gives back.
+
+A learner improves a model in rounds (trees, epochs, steps along a penalty path), reports each
+round to a `Watch`, and returns `Stages` from which the model after any round can be taken.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from oddsmith.arrays import Array
+from oddsmith.data.table import Feature
+from oddsmith.execution import Deadline
+
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Rows:
+    inputs: Array
+    labels: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`valid` is there only to report each round's log loss, and is None when rounds are fixed."""
+
+    features: list[Feature]
+    train: Rows
+    valid: Rows | None
+    seed: int
+
+
+@dataclass
+class Watch:
+    """Ends training at the last round, at the deadline, or when the loss has stopped falling."""
+
+    rounds: int
+    patience: int
+    deadline: Deadline = field(default_factory=Deadline)
+    losses: list[float] = field(default_factory=list)
+    cut_short: bool = False
+    _best: int = 0
+    _last_seen: float = 0.0
+
+    def goes_on(self, loss: float = math.nan) -> bool:
+        self.losses.append(loss)
+        done = len(self.losses)
+        if math.isnan(loss) or loss < self.losses[self._best] * (1 - 1e-4) - 1e-5:
+            self._best = done - 1
+        if done >= self.rounds or done - 1 - self._best >= self.patience:
+            return False
+        now = self.deadline.spent
+        last_round, self._last_seen = now - self._last_seen, now
+        # The first round includes setting up, so it overstates the next one.
+        self.cut_short = self.deadline.left <= (last_round if done > 1 else 0)
+        return not self.cut_short
+
+
+class Stages(Protocol):
+    def after(self, rounds: int) -> Any:
+        """The predictor after that many rounds. Its `predict` takes float32 rows to log odds."""
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    predictors: list[Any]
+
+    def after(self, rounds: int) -> Any:
+        return self.predictors[rounds - 1]
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A library behind one call.
+
+    `cost` is rough seconds for one round on a million cells, and `setup` is the cost before the
+    first round, in rounds. Training corrects both by what it measures. `boosted` learners take a
+    `learning_rate`, which is raised when time is short.
+    """
+
+    fit: Callable[[Lesson, Settings, Watch], Stages]
+    defaults: Settings
+    rounds: int
+    patience: int
+    cost: float
+    setup: float
+    fewest_rounds: int
+    boosted: bool = False

@@ -1,0 +1,46 @@
+"""scikit-learn's extremely randomised trees, ten to a round."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.tree import ExtraTreeRegressor
+
+from oddsmith.learners.base import Learner, Lesson, Settings, Watch
+from oddsmith.learners.forest import Forest, Tree
+
+_TREES_PER_ROUND = 10
+
+
+def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Forest:
+    rows, rng = lesson.train, np.random.default_rng(lesson.seed)
+    # Missing values go below the lowest value: scikit-learn's own handling is much slower.
+    low, high = (reduce.reduce(rows.inputs, axis=0) for reduce in (np.fmin, np.fmax))
+    floor = np.nan_to_num(low - 0.5 * (high - low) - 1e-3 * np.abs(low) - 1e-3)
+    inputs = np.asfortranarray(np.where(np.isnan(rows.inputs), floor, rows.inputs))
+    targets, weights = rows.labels.astype(np.float64), rows.weights.astype(np.float64)
+    options = dict(settings)
+    leaves = options.pop("most_leaves")
+    options["min_samples_leaf"] = max(options["min_samples_leaf"], len(targets) // leaves)
+    trees = []
+    while True:
+        for seed in rng.integers(2**31, size=_TREES_PER_ROUND):
+            grown = ExtraTreeRegressor(**options, random_state=seed)
+            nodes = grown.fit(inputs, targets, weights, check_input=False).tree_
+            missing_left = floor[nodes.feature.clip(0)] <= nodes.threshold
+            splits = nodes.feature, nodes.threshold, missing_left
+            children = nodes.children_left, nodes.children_right
+            trees.append(Tree.of_nodes(*splits, children, nodes.value.ravel(), nodes.n_node_samples))
+        if not watch.goes_on():
+            forest = Forest.of(trees, float(np.average(targets, weights=weights)))
+            return replace(forest, averaged=True, trees_per_round=_TREES_PER_ROUND)
+
+
+LEARNER = Learner(
+    _fit,
+    {"max_features": 0.3, "min_samples_leaf": 1, "most_leaves": 5000},
+    rounds=10,
+    patience=10,
+    cost=0.5,
+    setup=0.1,
+    fewest_rounds=3,
+)

@@ -1,0 +1,77 @@
+"""LightGBM."""
+
+import lightgbm
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.learners.base import Learner, Lesson, Settings, Watch
+from oddsmith.learners.forest import Forest, Tree
+
+_FIXED = {
+    "objective": "binary",
+    "num_threads": 1,
+    "verbosity": -1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "feature_pre_filter": False,
+}
+
+
+def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
+    options = {**settings, **_FIXED, "seed": lesson.seed}
+    native = options.pop("categorical")
+    levels = [i for i, feature in enumerate(lesson.features) if native and feature.levels]
+    rows, valid = lesson.train, lesson.valid
+    options["min_data_in_leaf"] = max(1, min(options["min_data_in_leaf"], len(rows.labels) // 10))
+    options["min_data_in_bin"] = 3 if len(rows.labels) > 200 else 1
+    data = lightgbm.Dataset(
+        rows.inputs, rows.labels, weight=rows.weights, categorical_feature=levels, params=options
+    )
+    booster = lightgbm.Booster(options, data)
+    if valid:
+        booster.add_valid(data.create_valid(valid.inputs, valid.labels, valid.weights, params=options), "valid")
+    while True:
+        booster.update()
+        if not watch.goes_on(booster.eval_valid()[0][2] if valid else np.nan):
+            return booster
+
+
+def as_forest(booster: lightgbm.Booster) -> Forest:
+    """Reads the text format, which is many times faster than `dump_model`."""
+    blocks = booster.model_to_string().partition("end of trees")[0].split("\nTree=")[1:]
+    return Forest.of([_tree(block) for block in blocks])
+
+
+def _tree(block: str) -> Tree:
+    lines = dict(line.split("=") for line in block.splitlines()[1:] if line)
+
+    def read(name: str, dtype: type = np.int64) -> Array:
+        return np.array(lines.get(name, "").split(), dtype)
+
+    kinds, thresholds = read("decision_type"), read("threshold", np.float64)
+    on_levels, saw_missing = kinds & 1 > 0, kinds >> 2 == 2
+    # A split that saw no missing value takes one for zero.
+    missing_left = ~on_levels & np.where(saw_missing, kinds & 2 > 0, thresholds >= 0)
+    bounds = read("cat_boundaries") * 32
+    bits = np.unpackbits(read("cat_threshold").astype("<u4").view(np.uint8), bitorder="little")
+    left_levels = {
+        int(split): np.flatnonzero(bits[bounds[place] : bounds[place + 1]])
+        for split, place in zip(
+            np.flatnonzero(on_levels), thresholds[on_levels].astype(int), strict=True
+        )
+    }
+    leaves = read("leaf_value", np.float64), read("leaf_count")
+    children = read("left_child"), read("right_child")
+    return Tree(read("split_feature"), thresholds, missing_left, *children, *leaves, left_levels)
+
+
+LEARNER = Learner(
+    lambda lesson, settings, watch: as_forest(train(lesson, settings, watch)),
+    {"learning_rate": 0.05, "min_data_in_leaf": 20, "categorical": False},
+    rounds=3000,
+    patience=40,
+    cost=0.002,
+    setup=40,
+    fewest_rounds=30,
+    boosted=True,
+)

@@ -1,0 +1,179 @@
+"""A small multi-layer perceptron on normalised inputs. A round is an epoch.
+
+It is written on NumPy because scikit-learn's has no dropout and no averaging of weights, which
+are most of what makes a network useful on tables.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, Self
+
+import numpy as np
+
+from oddsmith.arrays import Array, logit, mean_log_loss, sigmoid
+from oddsmith.jit import kernel
+from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
+from oddsmith.learners.normal_scores import NormalScores
+
+_ONE_HOT_LEVELS = 12
+_FEWEST_STEPS = 16  # In a round, so that tiny tables do not stop before they start.
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Normal scores, flags for missing values, and the most frequent levels one-hot.
+
+    A missing number takes its column's `fill`: the mean, which is 0 on this scale.
+    """
+
+    numbers: NormalScores
+    fill: Array
+    flagged: Array
+    hot_columns: Array
+    hot_codes: Array
+
+    @classmethod
+    def fit(cls, lesson: Lesson) -> Self:
+        inputs, features = lesson.train.inputs, lesson.features
+        numbers = np.flatnonzero([not feature.levels for feature in features])
+        hot = [
+            (column, code)
+            for column, feature in enumerate(features)
+            for code in range(min(feature.levels, _ONE_HOT_LEVELS))
+        ]
+        return cls(
+            NormalScores.fit(inputs, numbers),
+            np.zeros(len(numbers), np.float32),
+            np.flatnonzero(np.isnan(inputs).any(axis=0)),
+            *np.array(hot, np.int32).reshape(-1, 2).T,
+        )
+
+    def transform(self, inputs: Array) -> Array:
+        scores = self.numbers.transform(inputs)
+        parts = [
+            np.where(np.isnan(scores), self.fill, scores),
+            np.isnan(inputs[:, self.flagged]),
+            inputs[:, self.hot_columns] == self.hot_codes,
+        ]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Each layer is a matrix whose last row is the bias."""
+
+    inputs: Inputs
+    layers: list[Array]
+    kind: Literal["network"] = "network"
+
+    def predict(self, inputs: Array) -> Array:
+        # In 64 bits, since BLAS adds up in another order for another number of rows.
+        return _forward(self.layers, self.inputs.transform(inputs).astype(np.float64))
+
+
+def _forward(layers: list[Array], values: Array) -> Array:
+    for layer in layers[:-1]:
+        values = np.maximum(values @ layer[:-1] + layer[-1], 0)
+    return values @ layers[-1][:-1, 0] + layers[-1][-1, 0]
+
+
+def _layers(flat: Array, widths: list[int]) -> list[Array]:
+    """Views into one flat vector, so that a single kernel call updates every layer."""
+    shapes = [(before + 1, after) for before, after in pairwise(widths)]
+    ends = np.cumsum([0, *(rows * columns for rows, columns in shapes)])
+    return [flat[a:b].reshape(shape) for (a, b), shape in zip(pairwise(ends), shapes, strict=True)]
+
+
+def backpropagate(
+    layers: list[Array],
+    gradients: list[Array],
+    batch: tuple[Array, Array, Array],
+    masks: list[Array],
+) -> None:
+    """Write the gradient of the batch's mean log loss. `masks` scale the hidden units."""
+    values, labels, weights = batch
+    seen, gates = [values], []
+    for layer, mask in zip(layers[:-1], masks, strict=True):
+        values = values @ layer[:-1]
+        values += layer[-1]
+        gates.append((values > 0) * mask)
+        values *= gates[-1]
+        seen.append(values)
+    log_odds = values @ layers[-1][:-1, 0] + layers[-1][-1, 0]
+    error = ((sigmoid(log_odds) - labels) * weights / len(labels))[:, None]
+    for depth in reversed(range(len(layers))):
+        np.matmul(seen[depth].T, error, out=gradients[depth][:-1])
+        error.sum(axis=0, out=gradients[depth][-1])
+        if depth:
+            error = np.dot(error, layers[depth][:-1].T)
+            error *= gates[depth - 1]
+
+
+@kernel
+def adam_step(state: Array, rate: float, shrink: float, blend: float) -> None:
+    """AdamW. The rows of `state` are weights, gradients, two moments and averaged weights."""
+    weights, gradients, first, second, averaged = state[0], state[1], state[2], state[3], state[4]
+    single = np.float32
+    for i in range(len(weights)):
+        # The tiny terms keep a dead unit's moments from decaying into slow subnormal numbers.
+        first[i] += single(0.1) * (gradients[i] - first[i] + single(1e-20))
+        second[i] += single(0.02) * (gradients[i] * gradients[i] - second[i] + single(1e-20))
+        step = single(rate) * first[i] / (np.sqrt(second[i]) + single(1e-8))
+        weights[i] = weights[i] * single(shrink) - step
+        averaged[i] += single(blend) * (weights[i] - averaged[i])
+
+
+def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
+    rng, rows, valid = np.random.default_rng(lesson.seed), lesson.train, lesson.valid
+    inputs = Inputs.fit(lesson)
+    values, labels = inputs.transform(rows.inputs), rows.labels.astype(np.float32)
+    valid_values = inputs.transform(valid.inputs) if valid else values
+    widths = [values.shape[1], *settings["layers"], 1]
+    state = np.zeros((5, sum((a + 1) * b for a, b in pairwise(widths))), np.float32)
+    layers, gradients = _layers(state[0], widths), _layers(state[1], widths)
+    for layer in layers[:-1]:
+        layer[:-1] = rng.normal(0, len(layer) ** -0.5, layer[:-1].shape)
+    layers[-1][:-1] = rng.normal(0, 0.02, layers[-1][:-1].shape)
+    layers[-1][-1] = logit(np.average(labels, weights=rows.weights))
+
+    size = int(np.clip(len(labels) // _FEWEST_STEPS, 32, settings["batch"]))
+    steps = max(len(labels) // size, _FEWEST_STEPS)
+    keep = 1 - settings["dropout"]
+    # Masks are windows on one random table: drawing new ones would cost more than the step.
+    tables = [(rng.random((4 * size, w)) < keep) / np.float32(keep) for w in settings["layers"]]
+    rate, step, networks = settings["learning_rate"], 0, []
+    while True:
+        order = np.resize(rng.permutation(len(labels)), (steps, size))
+        for batch, start in zip(order, rng.integers(3 * size, size=steps), strict=True):
+            masks = [table[start : start + size] for table in tables]
+            drawn = values.take(batch, axis=0), labels[batch], rows.weights[batch]
+            backpropagate(layers, gradients, drawn, masks)
+            step += 1
+            unbiased = rate * np.sqrt(1 - 0.98**step) / (1 - 0.9**step)
+            blend = max(3 / (step + 2), 1 / (settings["averaged_epochs"] * steps))
+            adam_step(state, unbiased, 1 - rate * settings["weight_decay"], blend)
+        networks.append(Network(inputs, _layers(state[4].copy(), widths)))
+        loss = np.nan
+        if valid:
+            log_odds = _forward(networks[-1].layers, valid_values)
+            loss = mean_log_loss(log_odds, valid.labels, valid.weights)
+        if not watch.goes_on(loss):
+            return Snapshots(networks)
+
+
+LEARNER = Learner(
+    _fit,
+    {
+        "layers": [128, 64],
+        "dropout": 0.2,
+        "learning_rate": 0.003,
+        "weight_decay": 0.05,
+        "batch": 256,
+        "averaged_epochs": 2.0,
+    },
+    rounds=60,
+    patience=3,
+    cost=0.06,
+    setup=1,
+    fewest_rounds=3,
+)

@@ -1,0 +1,62 @@
+"""Numbers put on one scale, for the learners that are not trees."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.jit import kernel
+
+_KNOTS = 32
+_MOST_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class NormalScores:
+    """Maps each of `columns` through its quantiles onto a standard normal. NaN stays NaN."""
+
+    columns: Array
+    knots: Array
+    scores: Array
+
+    @classmethod
+    def fit(cls, inputs: Array, columns: Array) -> Self:
+        from scipy.special import ndtr, ndtri
+
+        shares = ndtr(np.linspace(-3, 3, _KNOTS))
+        knots, scores = np.zeros((2, len(columns), _KNOTS), np.float32)
+        for place, column in enumerate(columns):
+            values = np.sort(inputs[:: 1 + len(inputs) // _MOST_ROWS, column])
+            if len(values := values[~np.isnan(values)]):
+                knots[place] = values[(shares * len(values)).astype(int)]
+                ranks = sum(np.searchsorted(values, knots[place], s) for s in ("left", "right"))
+                scores[place] = ndtri(ranks / (2 * len(values)))
+        return cls(columns, knots, scores)
+
+    def transform(self, inputs: Array) -> Array:
+        values = np.take(inputs, self.columns, axis=1)
+        if not self.knots.shape == self.scores.shape == (len(self.columns), _KNOTS):
+            raise ValueError("the knots do not match the columns")
+        _interpolate(values, self.knots, self.scores)
+        return values
+
+
+@kernel
+def _interpolate(values: Array, knots: Array, scores: Array) -> None:
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            value = values[row, column]
+            if value != value:
+                continue
+            below, step = 0, _KNOTS // 2
+            while step:
+                below += step * (knots[column, below + step] <= value)
+                step //= 2
+            score = scores[column, below]
+            if below < _KNOTS - 1 and value > knots[column, below]:
+                part = (value - knots[column, below]) / (
+                    knots[column, below + 1] - knots[column, below]
+                )
+                score += part * (scores[column, below + 1] - score)
+            values[row, column] = score

@@ -1,0 +1,78 @@
+"""XGBoost."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from oddsmith.arrays import Array, logit
+from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Watch
+from oddsmith.learners.forest import Forest, Tree
+
+_FIXED = {"objective": "binary:logistic", "eval_metric": "logloss", "nthread": 1, "verbosity": 0}
+
+
+def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
+    options = {**settings, **_FIXED, "seed": lesson.seed}
+    native = options.pop("categorical")
+    levels = np.array([native and feature.levels > 0 for feature in lesson.features])
+
+    def matrix(rows: Rows, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
+        inputs = np.where(levels & (rows.inputs < 0), np.nan, rows.inputs) if native else rows.inputs
+        return xgboost.QuantileDMatrix(
+            inputs,
+            rows.labels,
+            weight=rows.weights,
+            feature_types=["c" if level else "q" for level in levels],
+            enable_categorical=native,
+            max_bin=options["max_bin"],
+            nthread=1,
+            ref=like,
+        )
+
+    data = matrix(lesson.train)
+    valid = [matrix(lesson.valid, data)] if lesson.valid else []
+    booster = xgboost.Booster(options, [data, *valid])
+    while True:
+        booster.update(data, len(watch.losses))
+        loss = float(booster.eval(valid[0]).rpartition(":")[2]) if valid else np.nan
+        if not watch.goes_on(loss):
+            return booster
+
+
+def as_forest(booster: xgboost.Booster) -> Forest:
+    model = json.loads(booster.save_raw("json"))["learner"]
+    base = float(model["learner_model_param"]["base_score"].strip("[]"))
+    trees = [_tree(tree) for tree in model["gradient_booster"]["model"]["trees"]]
+    return Forest.of(trees, float(logit(base)))
+
+
+def _tree(tree: dict[str, Any]) -> Tree:
+    def read(name: str) -> Array:
+        return np.array(tree[name])
+
+    conditions = read("split_conditions").astype(np.float32)
+    left, right, missing_left = read("left_children"), read("right_children"), read("default_left")
+    left_levels = {}
+    for node, start, size in zip(
+        tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
+    ):
+        # XGBoost lists the levels that go right, so the sides change places.
+        left_levels[node] = np.array(tree["categories"][start : start + size], int)
+        left[node], right[node], missing_left[node] = right[node], left[node], 1 - missing_left[node]
+    at_most = np.nextafter(conditions, np.float32(-np.inf))  # XGBoost's test is "less than".
+    splits = read("split_indices"), at_most, missing_left
+    return Tree.of_nodes(*splits, (left, right), conditions, read("sum_hessian"), left_levels)
+
+
+LEARNER = Learner(
+    lambda lesson, settings, watch: as_forest(train(lesson, settings, watch)),
+    {"learning_rate": 0.05, "max_bin": 256, "categorical": False},
+    rounds=3000,
+    patience=40,
+    cost=0.002,
+    setup=60,
+    fewest_rounds=30,
+    boosted=True,
+)

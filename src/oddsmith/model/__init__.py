@@ -1,0 +1,1 @@
+"""The fitted whole: scoring, and the file format."""

@@ -1,0 +1,88 @@
+"""The model file: a zip of `model.json` and plain `.npy` arrays. Opening one runs no code."""
+
+import io
+import json
+import math
+import zipfile
+import zlib
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from oddsmith.arrays import Array
+from oddsmith.data.output import replacing
+from oddsmith.errors import ModelFileError, OddsmithError
+from oddsmith.model.model import Model
+
+FORMAT = 1
+MOST_BYTES = 4 * 2**30
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError)
+
+
+@cache
+def _adapter() -> TypeAdapter[Model]:
+    return TypeAdapter(Model)
+
+
+def save_model(model: Model, path: Path) -> None:
+    arrays: dict[str, Array] = {}
+    described = _adapter().dump_json(model, context=arrays)
+    if len(described) + sum(array.nbytes + 128 for array in arrays.values()) > MOST_BYTES:
+        raise OddsmithError(f"The model is over the limit of {MOST_BYTES >> 30} GiB. Use fewer folds.")
+    with (
+        replacing(path) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr("format.json", json.dumps({"product": "oddsmith", "format": FORMAT}))
+        archive.writestr("model.json", described)
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=array.nbytes > 2**30) as entry:
+                np.save(entry, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def load_model(path: Path) -> Model:
+    if not path.is_file():
+        raise ModelFileError(f"There is no model file {path}. Check the path, or run oddsmith fit.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _require_supported(archive, path)
+            return _adapter().validate_json(
+                archive.read("model.json"), context=partial(_read_array, archive)
+            )
+    except ModelFileError:
+        raise
+    except PermissionError:
+        raise ModelFileError(f"Cannot read {path}: permission denied.") from None
+    except (*_DAMAGE, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ModelFileError(
+            f"{path} is damaged, or is not an oddsmith model ({cause}). "
+            "Restore it from a copy, or fit the model again."
+        ) from None
+
+
+def _require_supported(archive: zipfile.ZipFile, path: Path) -> None:
+    size = sum(entry.file_size for entry in archive.infolist())
+    if size > MOST_BYTES or size > max(2**27, 200 * path.stat().st_size):
+        raise ModelFileError(
+            f"{path} would unpack to {size / 2**30:,.1f} GiB, more than any model of its size. "
+            "Restore it from a copy, or fit the model again."
+        )
+    version = json.loads(archive.read("format.json"))["format"]
+    if version > FORMAT:
+        raise ModelFileError(
+            f"{path} is in format {version}, from a newer oddsmith; this one reads up to format "
+            f"{FORMAT}. Upgrade oddsmith."
+        )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    content = io.BytesIO(archive.read(name))
+    np.lib.format.read_magic(content)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(content)
+    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize > len(content.getbuffer()):
+        raise ValueError(f"{name} is not a whole array of numbers")
+    content.seek(0)
+    return np.load(content, allow_pickle=False)

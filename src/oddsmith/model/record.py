@@ -1,0 +1,55 @@
+"""What a model remembers of its fit: the evidence for it, and where it came from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.data.table import Table
+from oddsmith.decisions.metrics import Figures
+from oddsmith.features.keys import hashes
+
+_SKETCH = 512
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Probabilities for labelled rows that had no part in making them."""
+
+    method: str
+    probabilities: Array
+    labels: Array
+    weights: Array
+    figures: Figures
+
+
+def row_hashes(table: Table) -> Array:
+    return hashes(table.values, tuple(range(len(table.features))))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`sketch` holds the smallest hashes of the training rows: a random sample of them."""
+
+    rows: int
+    positives: int
+    unlabelled: int
+    seconds: float
+    budget: float | None
+    versions: dict[str, str]
+    sketch: Array
+
+    @staticmethod
+    def sketch_of(hashed: Array) -> Array:
+        return np.unique(hashed)[:_SKETCH].copy()
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{int(np.bitwise_xor.reduce(self.sketch * np.uint64(2 * self.rows + 1))):016x}"
+
+    def overlap(self, table: Table) -> float:
+        """Roughly how much of the table was trained on, or of the training rows are in it."""
+        hashed = np.unique(row_hashes(table))
+        comparable = hashed[hashed <= self.sketch[-1]] if len(self.sketch) == _SKETCH else hashed
+        shared = np.isin(comparable, self.sketch).sum()
+        return float(shared / max(1, min(len(comparable), len(self.sketch))))

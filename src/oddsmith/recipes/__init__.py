@@ -1,0 +1,48 @@
+"""Recipes: what to build and fit, as validated TOML."""
+
+import tomllib
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import TypeVar
+
+import tomli_w
+from pydantic import BaseModel, ValidationError
+
+from oddsmith.errors import OddsmithError, suggestion
+from oddsmith.recipes.schema import Recipe
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def built_in() -> list[str]:
+    names = (entry.name for entry in files(__name__).iterdir())
+    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+
+
+def load_recipe(recipe: str | PathLike[str] | Recipe) -> Recipe:
+    """A built-in recipe by its name, or a TOML file by its path."""
+    if isinstance(recipe, Recipe):
+        return recipe
+    if recipe in built_in():
+        return load_toml(Path(str(files(__name__) / f"{recipe}.toml")), Recipe)
+    if not Path(recipe).is_file():
+        raise OddsmithError(
+            f"There is no recipe or file named {str(recipe)!r}. "
+            f"{suggestion(str(recipe), built_in())}"
+        )
+    return load_toml(Path(recipe), Recipe)
+
+
+def load_toml(path: Path, schema: type[Schema]) -> Schema:
+    try:
+        return schema.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise OddsmithError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc'])) or 'top'}: {e['msg']}" for e in error.errors())
+        raise OddsmithError(f"{path} needs correcting. {'; '.join(faults)}.") from None
+
+
+def as_toml(recipe: Recipe) -> str:
+    return tomli_w.dumps(recipe.model_dump(exclude_none=True))

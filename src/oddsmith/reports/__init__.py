@@ -1,0 +1,1 @@
+"""Numbers first, as plain data; then their rendering."""

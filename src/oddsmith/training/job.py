@@ -1,0 +1,63 @@
+"""What the user asks of a fit."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+from oddsmith.data.labels import Label
+from oddsmith.data.spelling import Spelling
+from oddsmith.data.table import Kind
+from oddsmith.errors import OddsmithError, suggestion
+from oddsmith.execution import thread_count
+from oddsmith.recipes.schema import Recipe
+
+
+@dataclass(frozen=True)
+class Job:
+    """Names are the user's columns. None leaves a choice to the recipe.
+
+    `supplied` columns came beside the rows, as `sample_weight` does, and are no part of them.
+    """
+
+    recipe: Recipe
+    target: str
+    positive: Label | None = None
+    ignore: Sequence[str] = ()
+    types: Mapping[str, Kind] = field(default_factory=dict)
+    group: str | None = None
+    weight: str | None = None
+    spelling: Spelling = field(default_factory=Spelling)
+    time_budget: float | None = None
+    rule: str | None = None
+    random_seed: int | None = None
+    most_threads: int | None = None
+    supplied: Sequence[str] = ()
+    score_every_row: bool = False
+    progress: Callable[[str], None] = lambda _: None
+
+    def __post_init__(self) -> None:
+        if self.time_budget is not None and not 0 < self.time_budget < math.inf:
+            raise OddsmithError(f"The time budget is {self.time_budget}. Give seconds above 0.")
+        if self.seed < 0:
+            raise OddsmithError(f"The seed is {self.seed}. Give a whole number of 0 or more.")
+        if self.most_threads == 0:
+            raise OddsmithError("Threads cannot be 0. Give 1 or more, or -1 for every core.")
+        for name, kind in self.types.items():
+            if kind not in get_args(Kind):
+                raise OddsmithError(
+                    f"{kind!r} is not a kind for column {name!r}. {suggestion(kind, get_args(Kind))}"
+                )
+
+    @property
+    def budget(self) -> float:
+        """Seconds. A plan ignores the clock."""
+        return math.inf if self.recipe.plan else self.time_budget or self.recipe.time_budget
+
+    @property
+    def seed(self) -> int:
+        return self.recipe.seed if self.random_seed is None else self.random_seed
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.most_threads)

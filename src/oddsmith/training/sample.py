@@ -1,0 +1,64 @@
+"""The rows that the engine learns from, as arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.data.table import Table
+from oddsmith.features.keys import Groups
+from oddsmith.recipes.schema import Sampling
+from oddsmith.training.preparation import FEWEST_OF_A_CLASS, Prepared
+
+_MOST_COPIES = 20
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`rows` are places in the input. `kept` is the share drawn of negatives and of positives.
+
+    `weights` are the user's, with a mean of 1. `companions` numbers the rows that must stay on
+    one side of every split.
+    """
+
+    rows: Array
+    table: Table
+    labels: Array
+    weights: Array
+    kept: Array
+    companions: Array | None
+
+    @property
+    def population_weights(self) -> Array:
+        """Weights under which the sample stands for all the rows."""
+        return self.weights / self.kept[self.labels]
+
+
+def class_counts(prepared: Prepared) -> Array:
+    return np.array([np.count_nonzero(prepared.usable & (prepared.labels == c)) for c in (0, 1)])
+
+
+def draw(prepared: Prepared, sampling: Sampling, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The drawn rows, and the share drawn of each class."""
+    counts = class_counts(prepared)
+    shares = [sampling.majority, sampling.minority][:: 1 if counts[0] >= counts[1] else -1]
+    drawn = []
+    for label, count, share in zip((0, 1), counts, shares, strict=True):
+        rows = np.flatnonzero(prepared.usable & (prepared.labels == label))
+        size = max(round(count * share), FEWEST_OF_A_CLASS)
+        drawn.append(rows if size >= count else rng.choice(rows, size, replace=False, shuffle=False))
+    return np.sort(np.concatenate(drawn)), np.array(list(map(len, drawn))) / counts
+
+
+def repeated_rows(hashed: Array, labels: Array) -> Array | None:
+    """Numbers that copies of a row share, so that no row is validated by its own copy.
+
+    A pattern with very many copies is simply common: it will recur in new data, and is left free.
+    """
+    groups = Groups.of(hashed).of_row
+    copies = np.bincount(groups)[groups]
+    tied = (copies > 1) & (copies <= _MOST_COPIES)
+    numbers = np.where(tied, groups, len(groups) + np.arange(len(groups)))
+    if not tied.any() or any(len(np.unique(numbers[labels == c])) < 10 for c in (0, 1)):
+        return None
+    return numbers

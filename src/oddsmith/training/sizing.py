@@ -1,0 +1,50 @@
+"""Fitting the sample and the validation to the budget. The result is recorded in the plan."""
+
+from oddsmith.recipes.schema import Recipe, Sampling, Validation
+
+# Load is cells for each second of one thread. Measured on a 2.4 GHz core; the scheduler absorbs
+# the difference on other machines.
+_COMFORTABLE_LOAD = 50_000
+_HOLDOUT_LOAD = 150_000
+_MOST_LOAD = 450_000
+_MOST_CELLS = 250_000_000
+_FEWEST_SAMPLED = 20_000
+_MAJORITY_FOR_EACH_MINORITY = 4
+_HOLDOUT_ROWS = 100_000
+
+
+def sized(
+    recipe: Recipe, majority: int, minority: int, width: int, seconds: float, every_row: bool
+) -> Recipe:
+    """The recipe with nothing left to adapt. `seconds` is the budget times the threads."""
+    sampling, validation = recipe.sampling, recipe.validation
+    if sampling.adapt:
+        sampling = _sampling(sampling, majority, minority, width, seconds / (2 if every_row else 1))
+    if validation.adapt:
+        rare = minority * sampling.minority
+        rows = majority * sampling.majority + rare
+        validation = _validation(validation, rows, rare, width, seconds, every_row)
+    return recipe.model_copy(update={"sampling": sampling, "validation": validation})
+
+
+def _sampling(asked: Sampling, majority: int, minority: int, width: int, seconds: float) -> Sampling:
+    most = max(min(_MOST_LOAD * seconds, _MOST_CELLS) / width, min(_FEWEST_SAMPLED, 4e6 / width))
+    comfortable = min(most, max(_COMFORTABLE_LOAD * seconds / width, 2 * _FEWEST_SAMPLED))
+    rare = min(minority * asked.minority, most / 2)
+    common = max(comfortable - rare, _MAJORITY_FOR_EACH_MINORITY * rare)
+    common = min(common, most - rare, majority * asked.majority)
+    return Sampling(majority=common / majority, minority=rare / minority, adapt=False)
+
+
+def _validation(
+    asked: Validation, rows: float, rare: float, width: int, seconds: float, every_row: bool
+) -> Validation:
+    load = rows * width / seconds
+    folds, holdout = asked.folds, asked.holdout
+    if load > _HOLDOUT_LOAD and rare > 1500 and not every_row:
+        holdout = min(0.2, max(_HOLDOUT_ROWS / rows, 5000 / rare))
+    elif load > _COMFORTABLE_LOAD:
+        folds = min(folds, 4)
+    one_pass = 8 + rows * width / 5000
+    repeats = 1 if rows < 200 else int(min(asked.repeats, max(1, seconds / one_pass)))
+    return Validation(folds=folds, repeats=repeats, holdout=holdout)
