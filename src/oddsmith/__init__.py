@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from oddsmith import decisions
+    from oddsmith import decisions, events
     from oddsmith.data.files import read
     from oddsmith.errors import OddsmithError
     from oddsmith.estimator import Classifier, load
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "OddsmithError", "decisions", "load", "read"]
+__all__ = ["Classifier", "OddsmithError", "decisions", "events", "load", "read"]
 
 _HOMES = {
     "Classifier": "estimator",

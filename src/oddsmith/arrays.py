@@ -36,6 +36,9 @@ def logit(probability: Any, margin: float = 1e-12) -> Array:
     return np.log(held / (1 - held))
 
 
+def log_losses(log_odds: Array, labels: Array) -> Array:
+    return np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds))) - labels * log_odds
+
+
 def mean_log_loss(log_odds: Array, labels: Array, weights: Array) -> float:
-    losses = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds))) - labels * log_odds
-    return float(losses @ weights / weights.sum())
+    return float(log_losses(log_odds, labels) @ weights / weights.sum())

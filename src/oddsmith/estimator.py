@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +14,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from oddsmith.arrays import Array
+from oddsmith.data.files import Source, read_source
 from oddsmith.data.frames import as_frame, as_series, has_names
 from oddsmith.data.labels import Label
+from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
 from oddsmith.errors import DataError
 from oddsmith.execution import Deadline
 from oddsmith.model.file import load_model, save_model
 from oddsmith.model.model import Model
 from oddsmith.recipes import load_recipe
+from oddsmith.recipes.durations import written
 from oddsmith.reports.summary import summarise
 from oddsmith.training.job import Job
 
@@ -45,6 +49,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ignore : columns to keep out of the model.
     types : a kind for any column that should not be guessed, such as {"zip": "level"}.
     group, weight : columns of X that hold groups or sampling weights.
+    time : the column that orders rows. Validation then runs forward.
+    entities : columns such as card or ip, whose history becomes features.
+    label_delay : how long labels take to arrive ("1d"), or a column of arrival times.
+    test_from : rows from this time on are held out of every choice, for an out-of-time test.
     random_state : the seed.
     n_jobs : threads; all cores by default.
 
@@ -67,6 +75,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         types: Mapping[str, Kind] | None = None,
         group: str | None = None,
         weight: str | None = None,
+        time: str | None = None,
+        entities: Sequence[str] | None = None,
+        label_delay: str | timedelta | None = None,
+        test_from: str | date | float | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -78,11 +90,20 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.types = types
         self.group = group
         self.weight = weight
+        self.time = time
+        self.entities = entities
+        self.label_delay = label_delay
+        self.test_from = test_from
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """X is pandas, Polars or NumPy. Rows whose label is missing are set aside."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, unlabelled: Any = None
+    ) -> Self:
+        """X is pandas, Polars or NumPy. Rows whose label is missing are set aside.
+
+        A recipe that looks ahead takes the rows to be scored later as `unlabelled`.
+        """
         if y is None:
             raise DataError("Classifier requires y to be passed, but the target y is None.")
         clock = Deadline()
@@ -106,6 +127,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             types=self.types or {},
             group=group or self.group,
             weight=weight or self.weight,
+            time=self.time,
+            entities=_names(self.entities),
+            label_delay=written(self.label_delay) if self.label_delay is not None else None,
+            test_from=self.test_from,
+            unlabelled=None if unlabelled is None else _source(unlabelled, "unlabelled"),
             time_budget=self.time_budget,
             rule=self.rule,
             random_seed=None if seed is None else int(seed),
@@ -113,13 +139,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             supplied=[name for name in (weight, group) if name],
         )
         clock.seconds = job.budget
-        self._adopt(fit(frame, job, clock).model, has_names(X))
+        fitted = fit(frame, job, clock)
+        self._adopt(fitted.model, has_names(X), [] if fitted.events is None else [fitted.events])
         if getattr(getattr(y, "dtype", None), "kind", "") in ("i", "u", "f"):
             self.classes_ = self.classes_.astype(getattr(y.dtype, "numpy_dtype", y.dtype))
         return self
 
-    def _adopt(self, model: Model, named: bool) -> None:
-        self.model_ = model
+    def _adopt(self, model: Model, named: bool, history: list[pl.DataFrame]) -> None:
+        self.model_, self.history_ = model, history
         self.classes_ = np.sort([model.classes.negative, model.classes.positive])
         self.positive_, self.threshold_ = model.classes.positive, model.cut.threshold
         self.n_features_in_ = len(model.schema.columns)
@@ -160,7 +187,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return bool(self.classes_[1] == self.positive_)
 
     def _probabilities(self, frame: pl.DataFrame) -> Array:
-        return self.model_.probabilities(self.model_.table(frame), self.n_jobs)
+        rows = self.model_.rows(frame, Spelling(), self.history_, self.n_jobs)
+        return self.model_.probabilities(rows, self.n_jobs)
 
     def _frame(self, X: Any) -> pl.DataFrame:
         check_is_fitted(self)
@@ -179,12 +207,23 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def load(path: str | PathLike[str]) -> Classifier:
-    """A fitted `Classifier` from a file made by `save` or by `oddsmith fit`."""
+def load(path: str | PathLike[str], history: Any = None) -> Classifier:
+    """A fitted `Classifier` from a file made by `save` or by `oddsmith fit`.
+
+    A model with history features needs `history`: a frame or file of earlier events, or a list.
+    """
     model = load_model(Path(path))
     classifier = Classifier(rule=model.cut.rule, positive=model.classes.positive)
-    classifier._adopt(model, named=True)
+    logs = history if isinstance(history, list | tuple) else [] if history is None else [history]
+    classifier._adopt(model, True, model.read_history([_source(log, "history") for log in logs]))
     return classifier
+
+
+def _source(rows: Any, name: str) -> Source:
+    if isinstance(rows, str | PathLike):
+        return read_source([Path(rows)])
+    frame = as_frame(rows)
+    return Source(frame, [(name, frame.height)])
 
 
 def _two_dimensional(X: Any) -> Any:
@@ -204,7 +243,9 @@ def _beside(frame: pl.DataFrame, values: Any, name: str) -> tuple[pl.DataFrame, 
     if getattr(values, "ndim", None) != 1 and not isinstance(values, pl.Series):
         values = column_or_1d(np.asarray(values), warn=True)
     if len(values) != frame.height:
-        raise DataError(f"X has {frame.height:,} rows and {name} has {len(values):,}. They must match.")
+        raise DataError(
+            f"X has {frame.height:,} rows and {name} has {len(values):,}. They must match."
+        )
     while name in frame:
         name += "_"
     return frame.with_columns(as_series(values, name)), name

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from oddsmith import __version__
-from oddsmith.cli import fitting, scoring
+from oddsmith.cli import fitting, logs, scoring
 from oddsmith.errors import OddsmithError
 
 app = typer.Typer(
@@ -17,7 +17,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fitting.demo, fitting.fit, scoring.predict, scoring.evaluate, scoring.inspect):
+for command in (
+    fitting.demo,
+    fitting.fit,
+    scoring.predict,
+    scoring.evaluate,
+    scoring.inspect,
+    logs.features,
+):
     app.command()(command)
 
 

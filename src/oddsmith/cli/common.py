@@ -26,6 +26,12 @@ class DateOrder(StrEnum):
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file made by fit.")]
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="CSV, Parquet or JSON Lines files.")]
+HistoryLogs = Annotated[
+    list[Path] | None, Option("--history", metavar="LOG", help="Earlier events; may be repeated.")
+]
+TableOut = Annotated[
+    Path, Option("--out", metavar="FILE", help="CSV, Parquet or JSON Lines, by its ending.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use.  [default: all cores]")]
 RuleText = Annotated[

@@ -30,6 +30,17 @@ def fit(
         str | None, Option(metavar="COL", help="Rows of one group are validated together.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="Sampling weights.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="Validate forward in time.")] = None,
+    test_from: Annotated[
+        str | None, Option(metavar="DATE", help="Hold later rows out for an out-of-time test.")
+    ] = None,
+    entities: Annotated[list[str] | None, columns_option("Build their history features.")] = None,
+    label_delay: Annotated[
+        str | None, Option(metavar="DURATION|COL", help="When labels arrive; allows label history.")
+    ] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows to be scored, for a lookahead recipe.")
+    ] = None,
     oof: Annotated[
         Path | None, Option(metavar="FILE", help="Write each row's out-of-fold probability.")
     ] = None,
@@ -60,6 +71,11 @@ def fit(
             types=dict(map(_column_and_kind, names(types))),
             group=group,
             weight=weight,
+            time=time,
+            entities=names(entities),
+            label_delay=label_delay,
+            test_from=test_from,
+            unlabelled=read_source([unlabelled]) if unlabelled else None,
             spelling=common.spelling(decimal, date_order),
             time_budget=time_budget,
             rule=rule,
@@ -75,13 +91,17 @@ def fit(
         if oof:
             write_table(fitted.out_of_fold(frame), oof)
     common.show(model_screen(summarise(fitted.model)))
-    print(f"\nNext: oddsmith predict {shlex.quote(str(out))} NEW_DATA --out scores.csv")
+    logs = [f"--history {shlex.quote(str(log))} " for log in data if fitted.model.history]
+    new = shlex.quote(str(unlabelled or "NEW_DATA"))
+    print(f"\nNext: oddsmith predict {shlex.quote(str(out))} {new} {''.join(logs)}--out scores.csv")
 
 
 def _column_and_kind(option: str) -> tuple[str, Any]:
     column, colon, kind = option.rpartition(":")
     if not colon:
-        raise OddsmithError(f"--type {option!r} names no kind. Write it like --type {option}:level.")
+        raise OddsmithError(
+            f"--type {option!r} names no kind. Write it like --type {option}:level."
+        )
     return column, kind.strip().lower()
 
 

@@ -1,6 +1,5 @@
 """`predict`, `evaluate` and `inspect`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -12,9 +11,10 @@ from oddsmith.cli.common import columns_option, names
 def predict(
     model_file: common.ModelFile,
     data: common.Data,
-    out: Annotated[Path, Option(metavar="FILE", help="CSV, Parquet or JSON Lines, by its ending.")],
+    out: common.TableOut,
     keep: Annotated[list[str] | None, columns_option("Input columns to copy.")] = None,
     rule: common.RuleText = None,
+    history: common.HistoryLogs = None,
     threads: common.Threads = None,
     decimal: common.Decimal = None,
     date_order: common.Order = None,
@@ -27,9 +27,11 @@ def predict(
     require_writable(out, model_file, *data)
     model = load_model(model_file)
     model = model.with_rule(rule) if rule else model
+    spelling = common.spelling(decimal, date_order)
+    past = model.read_history([read_source([log]) for log in history or []], spelling)
     with read_source(data).blamed() as frame:
-        table = model.table(frame, common.spelling(decimal, date_order))
-        scores = model.scores(frame, model.probabilities(table, threads), names(keep))
+        rows = model.rows(frame, spelling, past, threads)
+        scores = model.scores(frame, model.probabilities(rows, threads), names(keep))
     write_table(scores, out)
     flagged = (scores["decision"] == model.classes.positive).sum()
     print(
@@ -43,6 +45,7 @@ def evaluate(
     data: common.Data,
     as_json: common.AsJson = False,
     rule: common.RuleText = None,
+    history: common.HistoryLogs = None,
     decimal: common.Decimal = None,
     date_order: common.Order = None,
 ) -> None:
@@ -53,8 +56,10 @@ def evaluate(
 
     model = load_model(model_file)
     model = model.with_rule(rule) if rule else model
+    spelling = common.spelling(decimal, date_order)
+    past = model.read_history([read_source([log]) for log in history or []], spelling)
     with read_source(data).blamed() as frame:
-        result = evaluation.evaluate(model, frame, common.spelling(decimal, date_order))
+        result = evaluation.evaluate(model, frame, spelling, past)
     if as_json:
         common.show_json(result)
     else:

@@ -9,8 +9,8 @@ from pathlib import Path
 import polars as pl
 
 from oddsmith.data.frames import find_column, require_distinct
-from oddsmith.data.labels import natural
 from oddsmith.data.infer import typed
+from oddsmith.data.labels import natural
 from oddsmith.data.spelling import Spelling
 from oddsmith.errors import DataError, listed
 
@@ -23,7 +23,7 @@ class Source:
     """The rows of some files as written, and where each file's rows end."""
 
     frame: pl.DataFrame
-    ends: list[tuple[Path, int]]
+    ends: Sequence[tuple[Path | str, int]]
 
     @contextmanager
     def blamed(self) -> Iterator[pl.DataFrame]:

@@ -69,5 +69,7 @@ def find_column(frame: pl.DataFrame, name: str | None) -> str | None:
 def require_column(frame: pl.DataFrame, name: str, purpose: str) -> pl.Series:
     found = find_column(frame, name)
     if found is None:
-        raise DataError(f"there is no column {name!r} for {purpose}. {suggestion(name, frame.columns)}")
+        raise DataError(
+            f"there is no column {name!r} for {purpose}. {suggestion(name, frame.columns)}"
+        )
     return frame.get_column(found)

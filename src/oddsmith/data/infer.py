@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
+from oddsmith.data.conversion import convert, spelling_shown
 from oddsmith.data.dates import read_dates
 from oddsmith.data.numbers import read_numbers
-from oddsmith.data.schema import convert, spelling_shown
 from oddsmith.data.spelling import Spelling, tidied
 from oddsmith.data.table import Kind
 from oddsmith.errors import DataError

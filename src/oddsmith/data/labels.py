@@ -8,7 +8,7 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.levels import as_levels
-from oddsmith.data.spelling import MISSING_MARKS, first_row
+from oddsmith.data.spelling import MISSING_MARKS, first_row, select
 from oddsmith.errors import DataError, listed
 
 Label = bool | int | float | str
@@ -38,7 +38,9 @@ class Classes:
         positive, negative = (as_levels(pl.Series([c]))[0] for c in (self.positive, self.negative))
         known = {positive: 1, negative: 0}
         if (positive, negative) in _CONVENTIONS:
-            known |= {w: code for pair in _CONVENTIONS[:-1] for w, code in zip(pair, (1, 0), strict=True)}
+            known |= {
+                w: code for pair in _CONVENTIONS[:-1] for w, code in zip(pair, (1, 0), strict=True)
+            }
         distinct = labels.drop_nulls().unique(maintain_order=False)
         coded = np.full(len(labels), UNLABELLED, np.int8)
         for value, level in zip(distinct, as_levels(distinct), strict=True):
@@ -46,7 +48,7 @@ class Classes:
                 coded[(labels == value).fill_null(False).to_numpy()] = known[level]
             elif level is not None and level not in MISSING_MARKS:
                 raise DataError(
-                    f"{value!r} is neither of the model's labels, {self.negative!r} and "
+                    f"{value!r} is neither of the labels, {self.negative!r} and "
                     f"{self.positive!r}. Correct or empty that cell.",
                     labels.name,
                     first_row(labels == value),
@@ -55,6 +57,24 @@ class Classes:
 
     def decode(self, flagged: Array, name: str = "decision") -> pl.Series:
         return pl.Series(name, [self.negative, self.positive]).gather(flagged.astype(np.uint8))
+
+
+def as_flags(labels: pl.Series) -> Array:
+    """1, 0 or `UNLABELLED` for labels that are 0 and 1, true and false, or yes and no."""
+    whole = labels.dtype.is_integer() or labels.dtype == pl.Boolean
+    if whole and {labels.min(), labels.max()} <= {0, 1, None}:
+        return labels.cast(pl.Int8).fill_null(UNLABELLED).to_numpy()
+    return Classes(0, 1).encode(labels)
+
+
+def as_column(flags: Array, name: str) -> pl.Series:
+    """The other way: null where a row is `UNLABELLED`."""
+    labels = pl.Series(name, flags)
+    return (
+        select(labels, pl.when(pl.first() >= 0).then(pl.first()))
+        if flags.min(initial=0) < 0
+        else labels
+    )
 
 
 def natural(labels: pl.Series) -> pl.Series:
@@ -72,7 +92,9 @@ def natural(labels: pl.Series) -> pl.Series:
 def find_classes(labels: pl.Series, positive: Label | None = None) -> Classes:
     """The positive class is named, conventional (1, true, yes), or else the rarer one."""
     if labels.dtype.is_temporal() or labels.dtype.is_nested() or labels.dtype == pl.Object:
-        raise DataError(f"Unknown label type {labels.dtype}. Use two numbers or words.", labels.name)
+        raise DataError(
+            f"Unknown label type {labels.dtype}. Use two numbers or words.", labels.name
+        )
     if labels.dtype.is_decimal():
         labels = labels.cast(pl.Float64)
     counts = labels.drop_nulls().alias("label").value_counts()

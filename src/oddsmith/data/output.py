@@ -2,13 +2,14 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
 from oddsmith.data.files import JSON_LINES, PARQUET
+from oddsmith.data.frames import require_column
 from oddsmith.errors import OddsmithError
 
 _FORMULA = r"^(?:[=@\t\r]|[-+].*[^\d.,\s-])"
@@ -35,7 +36,9 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
 def require_writable(path: Path, *inputs: Path) -> None:
     """Fail now, before long work, if `path` cannot be written or would replace an input."""
     if any(path.resolve() == other.resolve() for other in inputs):
-        raise OddsmithError(f"{path} is named twice, and would be overwritten. Choose another file.")
+        raise OddsmithError(
+            f"{path} is named twice, and would be overwritten. Choose another file."
+        )
     with _scratch_beside(path):
         pass
 
@@ -51,6 +54,14 @@ def replacing(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+
+
+def beside(frame: pl.DataFrame, keep: Sequence[str], made: pl.DataFrame) -> pl.DataFrame:
+    """Columns of the input, then new ones. Where names clash, the input's ends in `_input`."""
+    found = (require_column(frame, name, "--keep") for name in keep)
+    kept = {column.name: column for column in found}
+    renamed = [c.alias(f"{name}_input") if name in made else c for name, c in kept.items()]
+    return pl.DataFrame([*renamed, *made])
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:

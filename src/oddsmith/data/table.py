@@ -9,20 +9,22 @@ from oddsmith.arrays import Array
 from oddsmith.recipes.schema import Role
 
 Kind = Literal["number", "level", "date", "text", "id", "ignored"]
-UNSEEN = -1.0
 
 
 @dataclass(frozen=True)
 class Feature:
     """One column of numbers, and the user's columns that it comes from.
 
-    `levels` is above 0 for a category, whose values are then codes below it, `UNSEEN` or NaN.
+    `levels` is above 0 for a category, whose values are then codes from the most frequent level
+    to the rarest, `levels` itself for an unseen one, or NaN. `nature` is for the few steps that
+    treat some numbers apart.
     """
 
     name: str
     role: Role
     sources: tuple[str, ...]
     levels: int = 0
+    nature: Literal["plain", "date", "history", "gap"] = "plain"
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,9 @@ def fit_logistic(
     # Half a row of each class is given to the other, so slopes stay finite if classes separate.
     positives, negatives = weights @ labels, weights @ (1 - labels)
     given = 0.5 * weights.min()
-    targets = np.where(labels == 1, 1 - given / max(positives, given), given / max(negatives, given))
+    targets = np.where(
+        labels == 1, 1 - given / max(positives, given), given / max(negatives, given)
+    )
 
     def objective(fit: Affine) -> float:
         loss = mean_log_loss(fit(inputs), targets, weights) * len(labels)

@@ -1,16 +1,14 @@
 """From a rule and scores to one threshold."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.decisions.curve import Curve, checked, curve
+from oddsmith.decisions.curve import Curve, curve
 from oddsmith.decisions.guarantees import guarantee
 from oddsmith.decisions.rules import Rule, parse_rule
-from oddsmith.errors import OddsmithError
 from oddsmith.execution import spans
 
 METHODS = ("threshold",)

@@ -37,7 +37,9 @@ def guarantee(rule: Rule, scores: Array, labels: Array, weights: Array) -> tuple
 
 
 def _promise(rule: Rule, value: float) -> str:
-    return f"{rule.kind} on new rows is at least {value:.4g}, with {rule.confidence:.0%} confidence."
+    return (
+        f"{rule.kind} on new rows is at least {value:.4g}, with {rule.confidence:.0%} confidence."
+    )
 
 
 def _recall(rule: Rule, ranked: Curve, squares: Curve) -> tuple[int, str]:

@@ -47,7 +47,9 @@ class Rule:
                 return _ratio((1 + square) * hits, hits + alarms + square * positives)
             case "macro-f1":
                 flagged = hits + alarms
-                return _ratio(hits, flagged + positives) + _ratio(passes, rows + negatives - flagged)
+                return _ratio(hits, flagged + positives) + _ratio(
+                    passes, rows + negatives - flagged
+                )
             case "accuracy":
                 return (hits + passes) / rows
             case "balanced-accuracy":
@@ -63,7 +65,9 @@ class Rule:
                     for cost in (self.miss_cost, self.alarm_cost)
                 )
                 return -(miss * misses + alarm * alarms) / rows
-        raise OddsmithError(f"The rule {self.text!r} has no metric to maximise. Use one such as f1.")
+        raise OddsmithError(
+            f"The rule {self.text!r} has no metric to maximise. Use one such as f1."
+        )
 
 
 def _ratio(top: Any, bottom: Any) -> Any:
@@ -104,7 +108,9 @@ def parse_rule(rule: str | Rule) -> Rule:
             return Rule(text, kind, miss_cost=miss, alarm_cost=alarm)
         raise ValueError("no rule is written like that")
     except ValueError as error:
-        raise OddsmithError(f"Cannot use the rule {text!r}: {error}. Examples: {EXAMPLES}.") from None
+        raise OddsmithError(
+            f"Cannot use the rule {text!r}: {error}. Examples: {EXAMPLES}."
+        ) from None
 
 
 def _settings(text: str, *names: str) -> dict[str, str]:

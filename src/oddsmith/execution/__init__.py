@@ -44,11 +44,12 @@ def thread_count(asked: int | None) -> int:
     return max(1, polars.thread_pool_size() + 1 + (asked or -1))
 
 
-def as_finished(tasks: Iterable[Task], threads: int) -> Iterator[tuple[Task, Future[Any]]]:
+def as_finished(tasks: Iterable[Task | None], threads: int) -> Iterator[tuple[Task, Future[Any]]]:
     """Run tasks, yielding each as it ends.
 
     A task is drawn only when a thread is free and earlier results have been handled, so a
-    generator can decide what to run next from what has happened so far.
+    generator can decide what to run next from what has happened so far. It yields None to wait
+    for a running task.
     """
     waiting = iter(tasks)
     running: dict[Future[Any], Task] = {}

@@ -1,6 +1,7 @@
-"""The parts of a date that repeat."""
+"""The parts of a date that repeat, and the days between dates."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Literal, Self
 
 import numpy as np
@@ -29,29 +30,38 @@ def _part(days: Array, part: Part) -> Array:
 
 @dataclass(frozen=True)
 class Calendar:
-    """`parts` pairs a column's position with a part of its date."""
+    """`parts` pairs a column's position with a part of its date; `between` pairs two columns."""
 
     parts: list[tuple[int, Part]]
+    between: list[tuple[int, int]]
     features: list[Feature]
     kind: Literal["calendar"] = "calendar"
 
     @classmethod
-    def fit(cls, table: Table, dates: list[str]) -> Self:
+    def fit(cls, table: Table) -> Self:
+        dates = {
+            position: feature
+            for position, feature in enumerate(table.features)
+            if feature.nature == "date" and not np.isnan(table.values[:, position]).all()
+        }
         parts, features = [], []
-        for position, feature in enumerate(table.features):
+        for position, date in dates.items():
             days = table.values[:, position]
-            if feature.name not in dates or np.isnan(days).all():
-                continue
             for part, needed in _DAYS_NEEDED.items():
                 values = _part(days, part)
                 covered = np.nanmax(days) - np.nanmin(days) >= needed
                 if covered and np.nanmax(values) > np.nanmin(values):
                     parts.append((position, part))
-                    features.append(Feature(f"{part}({feature.name})", "number", feature.sources))
-        return cls(parts, features)
+                    features.append(Feature(f"{part}({date.name})", "number", date.sources))
+        between = list(combinations(list(dates)[:5], 2))
+        for first, second in ((dates[a], dates[b]) for a, b in between):
+            name = f"days({first.name}, {second.name})"
+            features.append(Feature(name, "number", first.sources + second.sources))
+        return cls(parts, between, features)
 
     def transform(self, table: Table) -> Array:
-        values = np.empty((len(table), len(self.parts)), order="F")
-        for output, (position, part) in enumerate(self.parts):
-            values[:, output] = _part(table.values[:, position], part)
-        return values
+        columns = [_part(table.values[:, position], part) for position, part in self.parts]
+        columns += [
+            table.values[:, second] - table.values[:, first] for first, second in self.between
+        ]
+        return np.array(columns).T

@@ -8,13 +8,12 @@ from typing import Literal
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.data.table import UNSEEN, Feature, Table
+from oddsmith.data.table import Feature, Table
 from oddsmith.features.keys import Groups, Key, hashes, scrambled
 from oddsmith.jit import kernel
 from oddsmith.recipes.schema import Role
 
 _ROLES: tuple[Role, ...] = ("code", "count", "target")
-_UNSEEN = np.array([UNSEEN, 0, 0], np.float32)
 
 
 @dataclass(frozen=True)
@@ -66,9 +65,9 @@ def _look_up(
                 place += half * (known[place + half] <= wanted)
                 size -= half
             for role in range(3):
-                out[row, 3 * key + role] = (
-                    values[place, role] if known[place] == wanted else _UNSEEN[role]
-                )
+                out[row, 3 * key + role] = values[place, role] if known[place] == wanted else 0
+            if known[place] != wanted:
+                out[row, 3 * key] = starts[key + 1] - starts[key]
 
 
 class Encoder:
@@ -164,7 +163,10 @@ class Encoder:
 
     def _targets(self, groups: Groups, sources: Array) -> Array:
         """Each group's log odds less the prior's, shrunk as if by a few more average rows."""
-        positives, totals = groups.total(sources, self.positives), groups.total(sources, self.weights)
+        positives, totals = (
+            groups.total(sources, self.positives),
+            groups.total(sources, self.weights),
+        )
         prior = (positives.sum() + 0.5) / (totals.sum() + 1)
         added = np.clip(0.5 / min(prior, 1 - prior), 5, 100)
         negatives = np.maximum(totals - positives, 0)

@@ -21,13 +21,19 @@ _BINS = 32
 _PAIRED_COLUMNS = 16
 
 
-def likeness(groups: Array, residuals: Array, variance: float) -> float:
-    """The z of T."""
+def likeness(
+    groups: Array, residuals: Array, variance: float, shared: Array | None = None
+) -> float:
+    """The z of T. `shared` is how much of each row went into the mean taken off its fellows."""
     square = residuals * residuals
     sums, squares = np.bincount(groups, residuals), np.bincount(groups, square)
-    damping = 1 / (np.bincount(groups) * variance + 1)
+    sizes = np.bincount(groups)
+    products = sums**2 - squares
+    if shared is not None:  # Taking off a common mean makes residuals unlike; this gives that back.
+        products += (sizes - 1) * np.bincount(groups, square * shared / (1 - shared))
+    damping = 1 / (sizes * variance + 1)
     spread = 2 * damping**2 @ (squares**2 - np.bincount(groups, square * square))
-    return float(damping @ (sums**2 - squares) / np.sqrt(max(spread, 1e-12)))
+    return float(damping @ products / np.sqrt(max(spread, 1e-12)))
 
 
 def _group_means(groups: Array, values: Array) -> Array:
@@ -39,7 +45,12 @@ def _numbered(values: Array) -> Array:
 
 
 def screen(
-    table: Table, labels: Array, rows: Array, settings: Encodings, rng: np.random.Generator
+    table: Table,
+    labels: Array,
+    rows: Array,
+    settings: Encodings,
+    rng: np.random.Generator,
+    forward: bool = False,
 ) -> list[Key]:
     """The keys worth encoding, judged on `rows` alone."""
     most = min(MOST_ROWS, max(2000, _MOST_CELLS // len(table.features)))
@@ -51,16 +62,22 @@ def screen(
     groups: dict[int, Array] = {}
     codes: dict[int, float] = {}
     for column, feature in enumerate(table.features):
+        if feature.nature in ("history", "gap") or (feature.nature == "date" and forward):
+            continue
         values = table.values[rows, column]
         exact = _numbered(values)
         distinct = int(exact.max()) + 1
         if not feature.levels and distinct > _BINS:
             ranks = np.cumsum(np.bincount(exact)) - np.bincount(exact) / 2
             bins = np.where(np.isnan(values), _BINS, (ranks * _BINS / len(rows)).astype(int)[exact])
+            bins[exact == np.bincount(exact).argmax()] = (
+                _BINS + 1
+            )  # One spike, as at 0, is no code.
             z = likeness(exact, centred - _group_means(bins, centred), variance)
-            if z <= settings.z:
+            if z > settings.z:
+                codes[column] = z
+            elif z < settings.z / 2 or distinct > 4 * _BINS:
                 continue
-            codes[column] = z
         if distinct > 1:
             groups[column], strength[column] = exact, likeness(exact, centred, variance)
 
@@ -84,4 +101,5 @@ def _pair_likeness(first: Array, second: Array, centred: Array, variance: float)
     joint = first * (int(second.max()) + 1) + second
     if joint.max() > 4 * len(joint):
         joint = _numbered(joint)
-    return likeness(joint, residuals, variance)
+    fewest = np.minimum(np.bincount(first)[first], np.bincount(second)[second])
+    return likeness(joint, residuals, variance, 1 / (fewest + 1))

@@ -29,7 +29,9 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Forest:
             missing_left = floor[nodes.feature.clip(0)] <= nodes.threshold
             splits = nodes.feature, nodes.threshold, missing_left
             children = nodes.children_left, nodes.children_right
-            trees.append(Tree.of_nodes(*splits, children, nodes.value.ravel(), nodes.n_node_samples))
+            trees.append(
+                Tree.of_nodes(*splits, children, nodes.value.ravel(), nodes.n_node_samples)
+            )
         if not watch.goes_on():
             forest = Forest.of(trees, float(np.average(targets, weights=weights)))
             return replace(forest, averaged=True, trees_per_round=_TREES_PER_ROUND)

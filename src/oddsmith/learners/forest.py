@@ -125,7 +125,16 @@ class Forest:
         sums = np.zeros(len(inputs))
         scratch = np.empty((3, _BLOCK), np.int32)
         levels = self.level_spans, self.level_flags
-        _walk(inputs, self.roots, self.splits, self.thresholds, *levels, self.leaf_values, scratch, sums)
+        _walk(
+            inputs,
+            self.roots,
+            self.splits,
+            self.thresholds,
+            *levels,
+            self.leaf_values,
+            scratch,
+            sums,
+        )
         if self.averaged:
             # Half a vote for the base rate keeps a unanimous forest's odds finite.
             return logit((sums + 0.5 * self.base) / (len(self.roots) + 0.5))
@@ -141,7 +150,7 @@ class Forest:
             and -len(self.leaf_values) <= nodes.min() <= nodes.max() < len(self.splits)
             and len(self.thresholds) == len(self.splits)
             and len(self.level_spans) in (0, len(self.splits))
-            and 0 <= self.level_spans.min(initial=0)
+            and self.level_spans.min(initial=0) >= 0
             and self.level_spans.max(initial=0) <= len(self.level_flags)
             and self.splits[:, 0].min(initial=0) >= 0
         )
@@ -191,7 +200,9 @@ def _walk(
                 for slot in range(walking):
                     row, split = index(scratch[0, slot]), index(scratch[1, slot])
                     value = inputs[index(first + row), index(splits[split, 0])]
-                    right = (value > thresholds[split]) | ((value != value) & (splits[split, 1] > 0))
+                    right = (value > thresholds[split]) | (
+                        (value != value) & (splits[split, 1] > 0)
+                    )
                     if has_levels and level_spans[split, 1] > 0 and value >= 0:
                         flag = level_spans[split, 0] + min(value, 1e9)
                         right = flag >= level_spans[split, 1] or not level_flags[int(flag)]

@@ -29,7 +29,9 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
     )
     booster = lightgbm.Booster(options, data)
     if valid:
-        booster.add_valid(data.create_valid(valid.inputs, valid.labels, valid.weights, params=options), "valid")
+        booster.add_valid(
+            data.create_valid(valid.inputs, valid.labels, valid.weights, params=options), "valid"
+        )
     while True:
         booster.update()
         if not watch.goes_on(booster.eval_valid()[0][2] if valid else np.nan):

@@ -26,7 +26,7 @@ class Design:
 
     @cached_property
     def _level_starts(self) -> Array:
-        """Each level column has a slot for missing, one for unseen, and one for each code."""
+        """Each level column has a slot for missing, one for each code, and one for unseen."""
         return len(self.numbers.columns) * _SLOTS + np.cumsum([0, *(self.level_counts + 2)])
 
     @property
@@ -42,12 +42,12 @@ class Design:
         lower = position.astype(np.int32)
         upper_part = (position - lower.astype(np.float32)) * ~missing
         first = np.arange(scores.shape[1], dtype=np.int32) * _SLOTS
-        codes = np.fmax(inputs[:, self.level_columns], -2).astype(np.int32)
+        codes = np.fmax(inputs[:, self.level_columns], -1).astype(np.int32)
         slots = [
             np.broadcast_to(first, scores.shape),
             first + 1 + np.where(missing, _BINS, lower),
             first + 2 + lower,
-            codes + 2 + self._level_starts[:-1].astype(np.int32),
+            codes + 1 + self._level_starts[:-1].astype(np.int32),
         ]
         values = [
             scores,
@@ -115,7 +115,11 @@ def ridge_step(
         )
         before = loss(current)
         current = next(
-            (current + size * step for size in (1, 0.5, 0.2, 0.05) if loss(current + size * step) < before),
+            (
+                current + size * step
+                for size in (1, 0.5, 0.2, 0.05)
+                if loss(current + size * step) < before
+            ),
             current,
         )
     return current

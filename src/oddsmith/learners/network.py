@@ -16,6 +16,7 @@ from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
 from oddsmith.learners.normal_scores import NormalScores
 
 _ONE_HOT_LEVELS = 12
+_NO_SUCH_EVENT = 3.0
 _FEWEST_STEPS = 16  # In a round, so that tiny tables do not stop before they start.
 
 
@@ -23,7 +24,8 @@ _FEWEST_STEPS = 16  # In a round, so that tiny tables do not stop before they st
 class Inputs:
     """Normal scores, flags for missing values, and the most frequent levels one-hot.
 
-    A missing number takes its column's `fill`: the mean, which is 0 on this scale.
+    A missing number takes its column's `fill`: the mean, which is 0 on this scale. A missing
+    gap means that there was no such event, so it counts as longer than any other.
     """
 
     numbers: NormalScores
@@ -43,7 +45,7 @@ class Inputs:
         ]
         return cls(
             NormalScores.fit(inputs, numbers),
-            np.zeros(len(numbers), np.float32),
+            np.array([_NO_SUCH_EVENT * (features[n].nature == "gap") for n in numbers], np.float32),
             np.flatnonzero(np.isnan(inputs).any(axis=0)),
             *np.array(hot, np.int32).reshape(-1, 2).T,
         )

@@ -16,15 +16,14 @@ _FIXED = {"objective": "binary:logistic", "eval_metric": "logloss", "nthread": 1
 def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
     options = {**settings, **_FIXED, "seed": lesson.seed}
     native = options.pop("categorical")
-    levels = np.array([native and feature.levels > 0 for feature in lesson.features])
+    kinds = ["c" if native and feature.levels else "q" for feature in lesson.features]
 
     def matrix(rows: Rows, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
-        inputs = np.where(levels & (rows.inputs < 0), np.nan, rows.inputs) if native else rows.inputs
         return xgboost.QuantileDMatrix(
-            inputs,
+            rows.inputs,
             rows.labels,
             weight=rows.weights,
-            feature_types=["c" if level else "q" for level in levels],
+            feature_types=kinds,
             enable_categorical=native,
             max_bin=options["max_bin"],
             nthread=1,
@@ -60,7 +59,11 @@ def _tree(tree: dict[str, Any]) -> Tree:
     ):
         # XGBoost lists the levels that go right, so the sides change places.
         left_levels[node] = np.array(tree["categories"][start : start + size], int)
-        left[node], right[node], missing_left[node] = right[node], left[node], 1 - missing_left[node]
+        left[node], right[node], missing_left[node] = (
+            right[node],
+            left[node],
+            1 - missing_left[node],
+        )
     at_most = np.nextafter(conditions, np.float32(-np.inf))  # XGBoost's test is "less than".
     splits = read("split_indices"), at_most, missing_left
     return Tree.of_nodes(*splits, (left, right), conditions, read("sum_hessian"), left_levels)

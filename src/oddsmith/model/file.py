@@ -18,7 +18,15 @@ from oddsmith.model.model import Model
 
 FORMAT = 1
 MOST_BYTES = 4 * 2**30
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    RuntimeError,
+)
 
 
 @cache
@@ -30,7 +38,9 @@ def save_model(model: Model, path: Path) -> None:
     arrays: dict[str, Array] = {}
     described = _adapter().dump_json(model, context=arrays)
     if len(described) + sum(array.nbytes + 128 for array in arrays.values()) > MOST_BYTES:
-        raise OddsmithError(f"The model is over the limit of {MOST_BYTES >> 30} GiB. Use fewer folds.")
+        raise OddsmithError(
+            f"The model is over the limit of {MOST_BYTES >> 30} GiB. Use fewer folds."
+        )
     with (
         replacing(path) as scratch,
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,

@@ -1,5 +1,6 @@
 """A fitted model: plain data, and the one path from rows to probabilities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
@@ -8,12 +9,15 @@ import polars as pl
 from pydantic import Field
 
 from oddsmith.arrays import Array, sigmoid
-from oddsmith.data.frames import require_column
+from oddsmith.data.files import Source
 from oddsmith.data.labels import Classes
+from oddsmith.data.output import beside
 from oddsmith.data.schema import Schema
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Table
 from oddsmith.decisions.cuts import Cut, choose_cut
+from oddsmith.events.embeddings import LevelVectors
+from oddsmith.events.history import History, missing_history
 from oddsmith.execution import each, spans
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.encodings import Encoded
@@ -21,12 +25,16 @@ from oddsmith.learners.forest import Forest
 from oddsmith.learners.linear import Additive
 from oddsmith.learners.network import Network
 from oddsmith.model.record import Evidence, Origin
+from oddsmith.model.rows import Rows
+from oddsmith.model.stack import Stack
 from oddsmith.recipes.schema import Recipe
 
 Predictor = Annotated[Forest | Additive | Network, Field(discriminator="kind")]
-Derivation = Calendar
+Derivation = Annotated[Calendar | LevelVectors, Field(discriminator="kind")]
 Encoding = Encoded
 
+_UNSETTLED = Spelling()
+_ROWS_IN_A_TABLE = 2**17
 _ROWS_AT_ONCE = 2048
 
 
@@ -47,13 +55,14 @@ class Member:
     """The mean log odds of its parts. A member with no weight keeps only its figures."""
 
     name: str
-    weight: float
     auc: float
     log_loss: float
     seconds: float
     parts: list[Part]
 
     def log_odds(self, matrix: Array) -> Array:
+        if not self.parts:
+            return np.zeros(len(matrix))
         return np.mean([part.log_odds(matrix) for part in self.parts], axis=0)
 
 
@@ -66,18 +75,47 @@ class Model:
     weight: str | None
     group: str | None
     schema: Schema
+    history: History | None
     derivations: list[Derivation]
     encodings: list[Encoding]
     members: list[Member]
-    intercept: float
+    stack: Stack
     cut: Cut
     validation: Evidence
+    test: Evidence | None
     plan: Recipe
     origin: Origin
     notes: list[str]
 
-    def table(self, frame: pl.DataFrame, spelling: Spelling | None = None) -> Table:
-        return self.schema.encode(self.schema.conform(frame, spelling))
+    def read_history(
+        self, logs: Sequence[Source], spelling: Spelling = _UNSETTLED
+    ) -> list[pl.DataFrame]:
+        """The logs as this model keeps them; nothing, if it needs none."""
+        if self.history is None:
+            return []
+        reader, events = self.history.reader(self.schema, self.target, self.classes), []
+        for log in logs:
+            with log.blamed() as frame:
+                events.append(reader.read(frame, spelling, labelled=True))
+        return events
+
+    def rows(
+        self,
+        frame: pl.DataFrame,
+        spelling: Spelling,
+        history: Sequence[pl.DataFrame] = (),
+        threads: int | None = None,
+    ) -> Rows:
+        """`history` holds logs from `read_history`. The labels in `frame` are never read."""
+        typed = self.schema.conform(frame, spelling)
+        if self.history is None:
+            return Rows(self.schema, typed)
+        if not history:
+            raise missing_history()
+        reader = self.history.reader(self.schema, self.target, self.classes)
+        log, places = reader.merge([*history, reader.read(frame, spelling, labelled=False)])
+        values = self.history.values(log, reader.time, places, threads)
+        return Rows(self.schema, typed, self.history.features, values)
 
     def matrix(self, table: Table) -> Array:
         """Every feature that any member reads, as float32."""
@@ -87,27 +125,25 @@ class Model:
         return np.ascontiguousarray(np.concatenate(blocks, axis=1, dtype=np.float32))
 
     def log_odds(self, matrix: Array) -> Array:
-        total = np.full(len(matrix), self.intercept)
-        for member in self.members:
-            if member.weight:
-                total += member.weight * member.log_odds(matrix)
-        return total
+        return self.stack(np.column_stack([member.log_odds(matrix) for member in self.members]))
 
-    def probabilities(self, table: Table, threads: int | None = None) -> Array:
-        def score(rows: slice) -> Array:
-            return sigmoid(self.log_odds(self.matrix(table.part(rows))))
+    def probabilities(self, rows: Rows, threads: int | None = None) -> Array:
+        def score(piece: Table) -> Array:
+            return sigmoid(self.log_odds(self.matrix(piece)))
 
-        return np.concatenate([np.empty(0), *each(score, spans(len(table), _ROWS_AT_ONCE), threads)])
+        probabilities = np.empty(len(rows))
+        for span in spans(len(rows), _ROWS_IN_A_TABLE):
+            table = rows.table(span)
+            pieces = map(table.part, spans(len(table), _ROWS_AT_ONCE))
+            probabilities[span] = np.concatenate(each(score, pieces, threads))
+        return probabilities
 
     def scores(self, frame: pl.DataFrame, probabilities: Array, keep: list[str]) -> pl.DataFrame:
         """The kept columns, `probability` and `decision`. A NaN probability leaves both empty."""
-        kept = [require_column(frame, name, "--keep") for name in dict.fromkeys(keep)]
         probability = pl.Series("probability", probabilities, nan_to_null=True)
         decision = self.classes.decode(self.cut.flags(probabilities))
-        made = [probability, decision.scatter(probability.is_null().arg_true(), None)]
-        taken = {column.name for column in made}
-        kept = [c.alias(f"{c.name}_input") if c.name in taken else c for c in kept]
-        return pl.DataFrame([*kept, *made])
+        decision = decision.scatter(probability.is_null().arg_true(), None)
+        return beside(frame, keep, pl.DataFrame([probability, decision]))
 
     def with_rule(self, rule: str) -> Self:
         """The same model, cut anew on its validation scores."""

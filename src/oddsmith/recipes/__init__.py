@@ -36,12 +36,17 @@ def load_recipe(recipe: str | PathLike[str] | Recipe) -> Recipe:
 
 def load_toml(path: Path, schema: type[Schema]) -> Schema:
     try:
-        return schema.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        return validated(tomllib.loads(path.read_text("utf-8-sig")), schema, str(path))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise OddsmithError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+
+
+def validated(settings: object, schema: type[Schema], what: str) -> Schema:
+    try:
+        return schema.model_validate(settings)
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc'])) or 'top'}: {e['msg']}" for e in error.errors())
-        raise OddsmithError(f"{path} needs correcting. {'; '.join(faults)}.") from None
+        raise OddsmithError(f"{what} needs correcting. {'; '.join(faults)}.") from None
 
 
 def as_toml(recipe: Recipe) -> str:

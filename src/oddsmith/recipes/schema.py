@@ -2,12 +2,34 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from oddsmith.recipes.durations import seconds
+from oddsmith.recipes.event_features import EventFeature, Ties
 
 Role = Literal["number", "level", "code", "count", "target"]
 LearnerName = Literal["lightgbm", "catboost", "xgboost", "linear", "network", "extra-trees"]
 Setting = bool | int | float | str | list[int]
 Share = Annotated[float, Field(gt=0, le=1)]
+
+
+def _checked_duration(text: str) -> str:
+    seconds(text)
+    return text
+
+
+Duration = Annotated[str, AfterValidator(_checked_duration)]
+Proposal = Literal[
+    "gaps", "windows", "counts", "distinct", "amounts", "labels", "totals", "next", "gap-counts"
+]
 
 
 class Section(BaseModel):
@@ -19,6 +41,56 @@ class Validation(Section):
     repeats: PositiveInt = 1
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
     adapt: bool = False
+
+
+class Forward(Section):
+    folds: PositiveInt = 3
+    share: Annotated[float, Field(gt=0, lt=1)] = 0.45
+    last: Duration | None = None
+    recent: Duration | None = None
+    hours: list[Annotated[int, Field(ge=0, le=23)]] | None = None
+
+
+class Embedding(Section):
+    method: Literal["lda", "nmf", "svd", "fm"]
+    columns: list[PositiveInt | str]
+    size: int = Field(3, ge=1, le=100)
+    log_counts: bool = True
+
+    @model_validator(mode="after")
+    def _has_its_columns(self) -> Self:
+        needed = 3 if self.method == "fm" else 2
+        if len(set(self.columns)) != needed or len(self.columns) != needed:
+            raise ValueError(f"{self.method} takes {needed} different columns")
+        return self
+
+
+class Events(Section):
+    required: bool = False
+    lookahead: bool = False
+    ties: Ties = "apart"
+    propose: list[Proposal] = []
+    keep: PositiveInt = 16
+    features: list[EventFeature] = []
+    embeddings: list[Embedding] = []
+
+    @model_validator(mode="after")
+    def _looks_ahead_only_if_it_may(self) -> Self:
+        ahead = [name for name in self.propose if name in ("totals", "next", "gap-counts")]
+        ahead += [feature.name for feature in self.features if feature.looks_ahead]
+        ahead += ["embeddings"] if self.embeddings else []
+        if ahead and not self.lookahead:
+            raise ValueError(f"{', '.join(ahead)} read later rows, and need lookahead = true")
+        return self
+
+
+class FeatureSpec(Section):
+    """What `oddsmith features` reads."""
+
+    time: str
+    ties: Ties = "apart"
+    lookahead: bool = False
+    features: list[EventFeature] = Field(min_length=1)
 
 
 class Sampling(Section):
@@ -36,7 +108,7 @@ class Encodings(Section):
 
 
 class Stack(Section):
-    method: Literal["logistic"] = "logistic"
+    method: Literal["logistic", "mean", "rank"] = "logistic"
     shrinkage: float = Field(20.0, ge=0)
 
 
@@ -46,6 +118,8 @@ class Member(Section):
     inputs: list[Role] = Field(min_length=1)
     settings: dict[str, Setting] = {}
     rounds: PositiveInt | None = None
+    majority_ratio: Annotated[float, Field(ge=1)] | None = None
+    bags: int = Field(1, ge=1, le=100)
     share: PositiveFloat = 1.0
     spare: bool = False
     fitted_rounds: list[PositiveInt] | None = None
@@ -59,6 +133,8 @@ class Recipe(Section):
     seed: int = Field(0, ge=0, lt=2**32)
     plan: bool = False
     validation: Validation = Validation()
+    forward: Forward = Forward()
+    events: Events = Events()
     sampling: Sampling = Sampling()
     encodings: Encodings | None = None
     stack: Stack = Stack()

@@ -1,14 +1,15 @@
 """How a model does on labelled rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from oddsmith.data.conversion import amounts
 from oddsmith.data.frames import find_column, require_column
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.levels import group_numbers
-from oddsmith.data.schema import amounts
 from oddsmith.data.spelling import Spelling
 from oddsmith.decisions import figures
 from oddsmith.errors import DataError
@@ -16,8 +17,12 @@ from oddsmith.model.model import Model
 from oddsmith.model.record import Evidence
 from oddsmith.reports.summary import performance
 
+_COMPARED_ROWS = 2_000_000
 
-def evaluate(model: Model, frame: pl.DataFrame, spelling: Spelling) -> dict[str, Any]:
+
+def evaluate(
+    model: Model, frame: pl.DataFrame, spelling: Spelling, history: Sequence[pl.DataFrame] = ()
+) -> dict[str, Any]:
     """Weights and groups come from the columns that held them at fit, where the data has them."""
     labels = model.classes.encode(require_column(frame, model.target, "the target"))
     weights, groups, notes = np.ones(frame.height), None, []
@@ -29,11 +34,11 @@ def evaluate(model: Model, frame: pl.DataFrame, spelling: Spelling) -> dict[str,
     if group := find_column(frame, model.group):
         groups = group_numbers(frame.get_column(group))[known]
 
-    table = model.table(frame, spelling)
-    probabilities = model.probabilities(table)
+    rows = model.rows(frame, spelling, history)
+    probabilities = model.probabilities(rows)
     scored = probabilities[known], labels[known], weights[known]
     evidence = Evidence("these rows", *scored, figures(*scored, groups))
-    trained_on = model.origin.overlap(table)
+    trained_on = model.origin.overlap(model.schema.encode(rows.typed.head(_COMPARED_ROWS)))
     if trained_on > 0.5:
         notes.append(
             "This looks like the training data, so these figures flatter the model. Use new rows, "

@@ -12,7 +12,7 @@ from oddsmith.model.record import Evidence
 
 def summarise(model: Model) -> dict[str, Any]:
     origin, validation = model.origin, model.validation
-    total_weight = sum(member.weight for member in model.members) or 1
+    weights = model.stack.weights / (model.stack.weights.sum() or 1)
     return {
         "recipe": model.plan.name,
         "target": model.target,
@@ -22,19 +22,23 @@ def summarise(model: Model) -> dict[str, Any]:
         "positives": origin.positives,
         "unlabelled": origin.unlabelled,
         "columns": {column.name: column.kind for column in model.schema.columns},
+        "time": model.schema.time,
+        "history": [feature.name for feature in model.history.specs] if model.history else [],
+        "lookahead": bool(model.history) and model.plan.events.lookahead,
         "members": [
             {
                 "name": member.name,
-                "weight": member.weight / total_weight,
+                "weight": float(weight),
                 "auc": member.auc,
                 "log_loss": member.log_loss,
                 "seconds": member.seconds,
             }
-            for member in model.members
+            for member, weight in zip(model.members, weights, strict=True)
         ],
         "rule": model.cut.rule,
         "threshold": model.cut.threshold,
         "validation": performance(validation, model.cut.flags(validation.probabilities)),
+        "test": model.test and performance(model.test, model.cut.flags(model.test.probabilities)),
         "notes": [*model.notes, *filter(None, [model.cut.note])],
         "seconds": origin.seconds,
         "time_budget": origin.budget,

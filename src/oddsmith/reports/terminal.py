@@ -41,11 +41,12 @@ def model_screen(summary: dict[str, Any]) -> RenderableType:
         plain(f"{_positive(summary)} ({summary['positives']:,} rows, {share:.2%})"),
         *_set_aside(summary),
         "",
-        _columns(summary["columns"]),
+        _columns(summary["columns"], summary["history"]),
         "",
         grid(["Member", "Weight", "AUC", "Log loss"], members),
         "",
         *_performance(summary, summary["validation"]),
+        *(["", *_performance(summary, summary["test"])] if summary["test"] else []),
         *_notes(summary),
     )
 
@@ -68,10 +69,12 @@ def _notes(summary: dict[str, Any]) -> list[Text]:
     return [plain(f"Note: {note}", "yellow") for note in summary["notes"]]
 
 
-def _columns(kinds: dict[str, str]) -> Table:
-    rows = []
-    for kind in dict.fromkeys(kinds.values()):
-        names = [name for name in kinds if kinds[name] == kind]
+def _columns(kinds: dict[str, str], history: list[str]) -> Table:
+    rows, by_kind = (
+        [],
+        {kind: [n for n in kinds if kinds[n] == kind] for kind in set(kinds.values())},
+    )
+    for kind, names in sorted(by_kind.items()) + [("history", history)] * bool(history):
         more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
         rows.append([f"{kind} ({len(names)})", ", ".join(names[:_MOST_NAMES]) + more])
     return grid(["Taken for", "Columns"], rows, numeric=False)

@@ -13,6 +13,8 @@ from oddsmith.recipes.schema import Member
 from oddsmith.training.fold_features import FoldFeatures
 from oddsmith.training.sample import Sample
 
+_JUDGES = 50_000  # Rows of a class that are enough to follow the validation loss.
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -39,21 +41,43 @@ class Attempt:
     seed: int
 
     def __call__(self) -> Outcome:
-        started = time.monotonic()
+        started, rng = time.monotonic(), np.random.default_rng(self.seed)
+        sample, fold, watch = self.sample, self.data.fold, self.watch
         library, features = learner(self.member.learner), self.data.having(self.member.inputs)
+        counts = np.bincount(sample.labels[fold.train], minlength=2)
+        shares = np.minimum(1, _most_of_a_class(self.member, counts) / counts)
 
-        def rows(places: Array) -> Rows:
-            weights = self.sample.weights[places].astype(np.float32)
-            return Rows(self.data.matrix(features, places), self.sample.labels[places], weights)
+        def rows(places: Array, fewest: int) -> Rows:
+            """Each class thinned to its share, or weighted down to it below `fewest` rows."""
+            drawn, scale = [], np.ones(2)
+            for label, share in enumerate(shares):
+                own = places[sample.labels[places] == label]
+                size = min(len(own), max(fewest, round(share * len(own))))
+                drawn.append(own if size == len(own) else rng.choice(own, size, replace=False))
+                scale[label] = share * len(own) / max(size, 1)
+            places = np.sort(np.concatenate(drawn))
+            labels = sample.labels[places]
+            weights = (sample.weights[places] * scale[labels]).astype(np.float32)
+            return Rows(self.data.matrix(features, places), labels, weights)
 
-        fold = self.data.fold
-        lesson = Lesson(features, rows(fold.train), rows(fold.valid) if self.judged else None, self.seed)
-        stages = library.fit(lesson, {**library.defaults, **self.member.settings}, self.watch)
-        offset = float(np.log(self.sample.kept[0] / self.sample.kept[1]))
-        watch = self.watch
-        return Outcome(
-            features, stages, offset, watch.losses, watch.cut_short, time.monotonic() - started
+        train = rows(fold.train, 1)
+        lesson = Lesson(
+            features, train, rows(fold.valid, _JUDGES) if self.judged else None, self.seed
         )
+        stages = library.fit(lesson, {**library.defaults, **self.member.settings}, watch)
+        negatives, positives = sample.kept * shares
+        offset, seconds = float(np.log(negatives / positives)), time.monotonic() - started
+        return Outcome(features, stages, offset, watch.losses, watch.cut_short, seconds)
+
+
+def _most_of_a_class(member: Member, counts: Array) -> float:
+    return (member.majority_ratio or np.inf) * counts.min()
+
+
+def training_rows(member: Member, labels: Array) -> int:
+    """How many of these rows the member trains on."""
+    counts = np.bincount(labels, minlength=2)
+    return int(np.minimum(counts, _most_of_a_class(member, counts)).sum())
 
 
 def best_rounds(curves: list[list[float]]) -> int:
@@ -61,19 +85,3 @@ def best_rounds(curves: list[list[float]]) -> int:
     length = max(map(len, curves))
     mean = np.mean([np.pad(curve, (0, length - len(curve)), "edge") for curve in curves], axis=0)
     return length if np.isnan(mean).all() else int(np.nanargmin(mean)) + 1
-
-
-def rounds_to_keep(curves: list[list[float]], folds: list[Array], rows: int) -> list[int]:
-    """For each fold, the best number of rounds by the *other* folds.
-
-    Stopping on the fold that is then scored would flatter it, and one fold is a noisy judge.
-    A lone holdout is large enough to judge itself.
-    """
-    chosen = []
-    for curve, valid in zip(curves, folds, strict=True):
-        inside = np.zeros(rows, bool)
-        inside[valid] = True
-        # Folds of other repeats share rows with this one, so they cannot judge it.
-        judges = [c for c, other in zip(curves, folds, strict=True) if not inside[other].any()]
-        chosen.append(min(best_rounds(judges or [curve]), len(curve)))
-    return chosen

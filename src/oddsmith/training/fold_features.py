@@ -17,7 +17,7 @@ from oddsmith.training.splits import Fold, lessons
 
 @dataclass(frozen=True)
 class FoldFeatures:
-    """A float32 column for each feature, over all the sample's rows. Folds share what they can."""
+    """A column for each feature, over all the sample's rows. Folds share what they can."""
 
     fold: Fold
     columns: dict[Feature, Array]
@@ -38,15 +38,22 @@ class FeatureMaker:
     def __init__(self, sample: Sample, recipe: Recipe, seed: int) -> None:
         self.sample, self.recipe, self.seed = sample, recipe, seed
         roles = [role for member in recipe.members for role in member.inputs]
-        self.encoder = Encoder(sample.table, sample.labels, sample.weights, roles, sample.companions)
+        self.forward = sample.timeline is not None
+        self.encoder = Encoder(
+            sample.table, sample.labels, sample.weights, roles, sample.companions, self.forward
+        )
 
-    def for_fold(self, numbered: tuple[int, Fold]) -> FoldFeatures:
-        number, fold = numbered
+    def for_fold(self, number: int, fold: Fold, own: dict[Feature, Array]) -> FoldFeatures:
+        """`own` columns are added to the table's, or take their place."""
         sample, rng = self.sample, np.random.default_rng([self.seed, 1, number])
-        columns = dict(zip(sample.table.features, sample.table.values.T, strict=True))
+        columns = {
+            feature: values
+            for feature, values in zip(sample.table.features, sample.table.values.T, strict=True)
+            if not (self.forward and feature.nature == "date")  # Raw time does not extrapolate.
+        } | own
         keys = []
-        if self.recipe.encodings:
-            keys = screen(sample.table, sample.labels, fold.train, self.recipe.encodings, rng)
+        if settings := self.recipe.encodings:
+            keys = screen(sample.table, sample.labels, fold.train, settings, rng, self.forward)
         taught = lessons(sample, fold, rng) if keys else []
         for key in keys:
             for feature in self.encoder.features(key):

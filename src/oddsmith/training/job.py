@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import get_args
 
+from oddsmith.data.files import Source
 from oddsmith.data.labels import Label
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
@@ -27,6 +29,11 @@ class Job:
     types: Mapping[str, Kind] = field(default_factory=dict)
     group: str | None = None
     weight: str | None = None
+    time: str | None = None
+    entities: Sequence[str] = ()
+    label_delay: str | None = None
+    test_from: str | date | float | None = None
+    unlabelled: Source | None = None
     spelling: Spelling = field(default_factory=Spelling)
     time_budget: float | None = None
     rule: str | None = None
@@ -48,6 +55,29 @@ class Job:
                 raise OddsmithError(
                     f"{kind!r} is not a kind for column {name!r}. {suggestion(kind, get_args(Kind))}"
                 )
+        self._check_time_options()
+
+    def _check_time_options(self) -> None:
+        events = self.recipe.events
+        if events.required and not (self.time and self.entities):
+            raise OddsmithError(
+                f"The recipe {self.recipe.name} is for event logs. Name the time with --time, and "
+                "who or what acts with --entities, such as --entities ip,app."
+            )
+        needing_time = {
+            "--entities": self.entities,
+            "--label-delay": self.label_delay,
+            "--test-from": self.test_from is not None,
+            "A recipe with event features": events.features,
+        }
+        for option, given in needing_time.items():
+            if given and not self.time:
+                raise OddsmithError(f"{option} needs the time of each row. Name it with --time.")
+        if self.unlabelled is not None and not (events.lookahead and self.time):
+            raise OddsmithError(
+                f"--unlabelled is for recipes that look ahead, and {self.recipe.name} does not. "
+                "Leave it out, or use --recipe click-fraud."
+            )
 
     @property
     def budget(self) -> float:

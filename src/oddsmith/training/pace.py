@@ -30,7 +30,9 @@ class Pace:
         """For one fold, below which the member is not worth starting."""
         library = learner(member.learner)
         rounds = max(library.fewest_rounds, library.boosted * self.horizon / _FASTEST_LEARNING)
-        return self.round_seconds(member, cells) * (library.setup + min(rounds, member.rounds or rounds))
+        return self.round_seconds(member, cells) * (
+            library.setup + min(rounds, member.rounds or rounds)
+        )
 
     def hurried(self, member: Member, cells: int, seconds: float) -> Member:
         """The member, with a learning rate at which it should finish a fold in `seconds`."""

@@ -7,36 +7,27 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from oddsmith.arrays import Array
-from oddsmith.data.table import Feature
 from oddsmith.errors import OddsmithError
 from oddsmith.execution import Deadline, as_finished
 from oddsmith.learners import learner
 from oddsmith.learners.base import Watch
-from oddsmith.model.model import Predictor
 from oddsmith.recipes.schema import Member
-from oddsmith.training.attempt import Attempt, Outcome, rounds_to_keep
+from oddsmith.training.attempt import Attempt, Outcome, best_rounds, training_rows
 from oddsmith.training.fold_features import FoldFeatures
 from oddsmith.training.job import Job
 from oddsmith.training.pace import Pace, learning_rate
 from oddsmith.training.sample import Sample
+from oddsmith.training.settling import Trained, settle
 
 _TRAINING_PART = 0.85  # Of a fold's time. The rest goes on exporting and scoring.
 _GENEROSITY = 1.4  # Most members stop before their share is spent.
-
-
-@dataclass(frozen=True)
-class Trained:
-    """`member` is as it really ran. `log_odds` are out of fold, and NaN where never validated."""
-
-    member: Member
-    parts: list[tuple[list[Feature], Predictor, float]]
-    log_odds: Array
-    seconds: float
+_ROWS_WORTH_SPARES = 200
 
 
 @dataclass
 class Portfolio:
+    """A member is attempted once for each fold and bag. A fold with no validation is the refit."""
+
     job: Job
     sample: Sample
     folds: list[FoldFeatures]
@@ -75,97 +66,103 @@ class Portfolio:
             self.notes.append(f"Left out for lack of time: {', '.join(self._left_out)}.")
         return [self._trained[m.name] for m in self.job.recipe.members if m.name in self._trained]
 
-    def _cells(self, member: Member, data: FoldFeatures) -> int:
-        return len(data.fold.train) * len(data.having(member.inputs))
+    def _slots(self, member: Member) -> list[FoldFeatures]:
+        return [data for data in self.folds for _ in range(member.bags)]
 
-    def _attempts(self) -> Iterator[Attempt]:
-        members = [m for m in self.job.recipe.members if all(self._cells(m, f) for f in self.folds)]
+    def _cells(self, member: Member, data: FoldFeatures) -> int:
+        rows = training_rows(member, self.sample.labels[data.fold.train])
+        return rows * len(data.having(member.inputs))
+
+    def _attempts(self) -> Iterator[Attempt | None]:
+        members = [
+            m for m in self.job.recipe.members if all(f.having(m.inputs) for f in self.folds)
+        ]
         for place, member in enumerate(members):
             if member.spare and not self._more_to_gain():
                 continue
-            allowance = self._allowance(member, members[place:])
+            slots = self._slots(member)
+            cells = np.array([self._cells(member, data) for data in slots])
+            allowance = self._allowance(member, members[place + 1 :], int(cells.mean()))
             if allowance is None:
                 self._left_out += [] if member.spare else [member.name]
                 continue
             if not self.job.recipe.plan:
-                member = self._pace.hurried(member, self._cells(member, self.folds[0]), allowance)
+                member = self._pace.hurried(member, int(cells.mean()), allowance)
             self.job.progress(f"Fitting {member.name}")
-            for number in range(len(self.folds)):
+            done = self._outcomes.setdefault(member.name, {})
+            for number, data in enumerate(slots):
+                while not (len(data.fold.valid) or done or member.name in self._failed):
+                    yield None  # A refit waits to learn its rounds from a validated fold.
                 if member.name not in self._failed:
-                    self._running.append(self._attempt(member, number, allowance))
+                    seconds = allowance * cells[number] / cells.mean()
+                    self._running.append(self._attempt(member, number, seconds, cells[number:]))
                     yield self._running[-1]
 
     def _more_to_gain(self) -> bool:
-        return self.job.recipe.plan or len(self.sample.labels) >= 200
+        return self.job.recipe.plan or len(self.sample.labels) >= _ROWS_WORTH_SPARES
 
-    def _allowance(self, member: Member, waiting: list[Member]) -> float | None:
-        """Seconds for each of the member's folds, or None if it cannot be afforded."""
+    def _allowance(self, member: Member, waiting: list[Member], cells: int) -> float | None:
+        """Seconds for an average attempt of the member, or None if it cannot be afforded."""
         if self.job.recipe.plan:
             return math.inf
-        essential = all(name in self._failed for name in self._outcomes) and not self._running
-        threads, folds = self.job.threads, len(self.folds)
-        if not (essential or self.deadline.left):
-            return None
+        essential = all(name in self._failed for name in self._outcomes)
+        threads, slots = self.job.threads, len(self._slots(member))
         promised = sum(attempt.watch.deadline.left for attempt in self._running)
         pool = (self.deadline.left * threads - promised) * _TRAINING_PART
-        most = min(pool / folds, self.deadline.left * _TRAINING_PART / math.ceil(folds / threads))
-        rivals = sum(other.share for other in waiting[1:] if not other.spare)
-        fair = _GENEROSITY * pool * member.share / (member.share + rivals) / folds
-        least = self._pace.least_seconds(member, self._cells(member, self.folds[0]))
-        if least > most and not essential:
+        most = min(pool / slots, self.deadline.left * _TRAINING_PART / math.ceil(slots / threads))
+        if not essential and (most <= 0 or self._pace.least_seconds(member, cells) > most):
             return None
-        return min(most, max(fair, 2 * least))
+        rivals = sum(other.share for other in waiting if not other.spare)
+        fair = _GENEROSITY * pool * member.share / (member.share + rivals) / slots
+        return min(most, max(fair, 2 * self._pace.least_seconds(member, cells)))
 
-    def _attempt(self, member: Member, number: int, allowance: float) -> Attempt:
-        library = learner(member.learner)
-        self._outcomes.setdefault(member.name, {})
-        waves = math.ceil((len(self.folds) - number) / self.job.threads)
-        deadline = self.deadline.within(min(allowance, self.deadline.left * _TRAINING_PART / waves))
+    def _attempt(self, member: Member, number: int, seconds: float, to_come: np.ndarray) -> Attempt:
+        library, slots = learner(member.learner), self._slots(member)
+        data, judged = slots[number], False
+        share_of_rest = min(1, self.job.threads * to_come[0] / to_come.sum())
+        deadline = self.deadline.within(
+            min(seconds, self.deadline.left * _TRAINING_PART * share_of_rest)
+        )
         rounds, patience = member.rounds or library.rounds, library.patience
         if library.boosted:
             patience = max(10, round(patience * 0.04 / max(learning_rate(member), 0.01)))
         if member.fitted_rounds:
-            if len(member.fitted_rounds) != len(self.folds):
+            if len(member.fitted_rounds) != len(slots):
                 raise OddsmithError(
-                    f"The plan's member {member.name} ran on {len(member.fitted_rounds)} folds, "
-                    f"and this fit has {len(self.folds)}. Use the options that made the plan."
+                    f"The plan's member {member.name} was fitted {len(member.fitted_rounds)} times, "
+                    f"and this fit needs {len(slots)}. Use the options that made the plan."
                 )
             rounds = member.fitted_rounds[number]
+        elif len(data.fold.valid):
+            judged = True
+        else:
+            done = self._outcomes[member.name]
+            more_rows = len(data.fold.train) / max(len(slots[other].fold.train) for other in done)
+            curves = [o.losses for other, o in done.items() if len(slots[other].fold.valid)]
+            rounds = min(rounds, round(best_rounds(curves) * more_rows ** (0.5 * library.boosted)))
         seed = zlib.crc32(f"{self.job.seed} {member.name} {number}".encode()) >> 1
-        watch, judged = Watch(rounds, patience, deadline), not member.fitted_rounds
-        return Attempt(member, number, self.sample, self.folds[number], watch, judged, seed)
+        return Attempt(
+            member, number, self.sample, data, Watch(rounds, patience, deadline), judged, seed
+        )
 
     def _record(self, attempt: Attempt, outcome: Outcome) -> None:
-        member = attempt.member
+        member, slots = attempt.member, self._slots(attempt.member)
         cells = self._cells(member, attempt.data)
         self._pace.observe(member, cells, len(outcome.losses), outcome.seconds)
         done = self._outcomes[member.name]
         done[attempt.number] = outcome
         if len(done) == 1:
-            rounds = int(np.argmin(outcome.losses)) + 1
+            rounds = best_rounds([outcome.losses])
             self._pace.observe_horizon(member, rounds * (1.5 if outcome.cut_short else 1))
-        if len(done) == len(self.folds):
-            self._settle(member, [done.pop(number) for number in range(len(self.folds))])
-
-    def _settle(self, member: Member, outcomes: list[Outcome]) -> None:
-        size, valid = len(self.sample.labels), [data.fold.valid for data in self.folds]
-        rounds = member.fitted_rounds or rounds_to_keep([o.losses for o in outcomes], valid, size)
-        parts, total, times = [], np.zeros(size), np.zeros(size)
-        for outcome, data, kept in zip(outcomes, self.folds, rounds, strict=True):
-            predictor, rows = outcome.stages.after(kept), data.fold.valid
-            total[rows] += predictor.predict(data.matrix(outcome.features, rows)) + outcome.offset
-            times[rows] += 1
-            parts.append((outcome.features, predictor, outcome.offset))
-        if not np.isfinite(total).all():
+        if len(done) < len(slots):
+            return
+        outcomes = [done.pop(number) for number in range(len(slots))]
+        trained = settle(member, outcomes, slots, len(self.sample.labels))
+        if trained is None:
             self._failed[member.name] = "its scores are not finite"
             return
+        self._trained[member.name] = trained
         if short := sum(outcome.cut_short for outcome in outcomes):
             self.notes.append(
-                f"Member {member.name} was cut short in {short} of {len(outcomes)} folds."
+                f"Member {member.name} was cut short in {short} of {len(slots)} fits."
             )
-        self._trained[member.name] = Trained(
-            member.model_copy(update={"fitted_rounds": rounds}),
-            parts,
-            total / np.where(times > 0, times, np.nan),
-            sum(outcome.seconds for outcome in outcomes),
-        )

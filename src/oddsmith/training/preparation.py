@@ -1,20 +1,25 @@
 """From the user's frame to typed columns, labels, weights and groups."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.conversion import amounts, spelling_shown
 from oddsmith.data.frames import require_column
 from oddsmith.data.infer import typed
 from oddsmith.data.labels import UNLABELLED, Classes, find_classes
-from oddsmith.data.levels import by_frequency, group_numbers
-from oddsmith.data.schema import Column, Schema, amounts
+from oddsmith.data.levels import group_numbers
+from oddsmith.data.schema import Column, Schema
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
+from oddsmith.data.times import as_times
 from oddsmith.errors import DataError
+from oddsmith.recipes.durations import is_duration, seconds
 from oddsmith.training.job import Job
+from oddsmith.training.timeline import Timeline
 
 FEWEST_OF_A_CLASS = 3
 MOST_COLUMNS = 20_000
@@ -22,7 +27,11 @@ MOST_COLUMNS = 20_000
 
 @dataclass(frozen=True)
 class Prepared:
-    """Every row of the input. `usable` marks those with a label and a weight above 0."""
+    """Every row of the input.
+
+    `usable` marks rows with a label and a weight above 0 that may be learnt from, and `tested`
+    those that are held for the out-of-time test, which starts at the tick `test_start`.
+    """
 
     frame: pl.DataFrame
     kinds: dict[str, Kind]
@@ -33,17 +42,38 @@ class Prepared:
     weights: Array | None
     groups: Array | None
     usable: Array
+    time: str | None = None
+    entities: Sequence[str] = ()
+    timeline: Timeline | None = None
+    label_delay: str | None = None
+    test_start: int | None = None
+
+    @property
+    def arrival(self) -> str | None:
+        """The column that says when labels arrive."""
+        return self.label_delay if self.timeline and self.timeline.arrivals is not None else None
+
+    @property
+    def later(self) -> Array:
+        """Rows of the test period."""
+        if self.timeline is None or self.test_start is None:
+            return np.zeros(len(self.labels), bool)
+        return self.timeline.ticks >= self.test_start
+
+    @property
+    def tested(self) -> Array:
+        counted = self.later & (self.labels != UNLABELLED)
+        return counted if self.weights is None else counted & (self.weights > 0)
 
     def schema(self, rows: Array) -> Schema:
         """Levels are those of `rows`."""
-        columns = []
-        for name, kind in self.kinds.items():
-            column = Column(name, kind)
-            if kind == "level":
-                levels = by_frequency(column.spell(self.frame.get_column(name).gather(rows)))
-                column = Column(name, kind, levels) if levels else Column(name, "ignored")
-            columns.append(column)
-        schema = Schema(columns, self.spelling)
+        columns = [
+            Column.of_levels(self.frame.get_column(name).gather(rows), name in self.entities)
+            if kind == "level"
+            else Column(name, kind)
+            for name, kind in self.kinds.items()
+        ]
+        schema = Schema(columns, self.spelling, self.time)
         if not schema.modelled:
             raise DataError(
                 "no column is left to learn from: each is an identifier, empty or ignored. "
@@ -58,12 +88,11 @@ def prepare(frame: pl.DataFrame, job: Job) -> Prepared:
     target = require_column(frame, job.target, "the target")
     classes = find_classes(target, job.positive)
     labels = classes.encode(target)
-    declared = {require_column(frame, name, "--type").name: k for name, k in job.types.items()}
-    set_aside = [(name, "--ignore") for name in job.ignore]
-    set_aside += [(n, o) for n, o in ((job.group, "--group"), (job.weight, "--weight")) if n]
-    declared |= {require_column(frame, *named).name: "ignored" for named in set_aside}
-    others = pl.DataFrame([column for column in frame if column.name not in (target.name, *job.supplied)])
-    others, kinds, spelling = typed(others, declared, job.spelling)
+    others = pl.DataFrame([c for c in frame if c.name not in (target.name, *job.supplied)])
+    spelling = job.spelling.over(spelling_shown(others))
+    times = as_times(require_column(others, job.time, "--time"), spelling) if job.time else None
+    others = others if times is None else others.with_columns(times)
+    others, kinds, spelling = typed(others, _declared(others, job), spelling)
 
     usable, weights, groups = labels != UNLABELLED, None, None
     if job.weight:
@@ -73,9 +102,64 @@ def prepare(frame: pl.DataFrame, job: Job) -> Prepared:
         usable &= weights > 0
     if job.group:
         groups = group_numbers(require_column(frame, job.group, "--group"))
+    prepared = Prepared(
+        others, kinds, spelling, target.name, classes, labels, weights, groups, usable
+    )
+    if times is not None:
+        prepared = _in_time(prepared, times, job)
     for label, code in ((classes.positive, 1), (classes.negative, 0)):
-        _require_enough(label, usable & (labels == code), groups, target.name)
-    return Prepared(others, kinds, spelling, target.name, classes, labels, weights, groups, usable)
+        _require_enough(label, prepared.usable & (labels == code), groups, target.name)
+    return prepared
+
+
+def _declared(frame: pl.DataFrame, job: Job) -> dict[str, Kind]:
+    """The kinds that options settle. Of two for one column, the later holds."""
+    named: list[tuple[str | None, str, Kind]] = [(n, "--entities", "level") for n in job.entities]
+    named += [(name, "--type", kind) for name, kind in job.types.items()]
+    named += [(name, "--ignore", "ignored") for name in job.ignore]
+    named += [(job.group, "--group", "ignored"), (job.weight, "--weight", "ignored")]
+    if job.label_delay and not is_duration(job.label_delay):
+        named += [
+            (job.label_delay, "--label-delay, which is no duration like 1d either", "ignored")
+        ]
+    named += [(job.time, "--time", "date")]
+    return {
+        require_column(frame, name, option).name: kind
+        for name, option, kind in named
+        if name and name not in (job.target, *job.supplied)
+    }
+
+
+def _in_time(prepared: Prepared, times: pl.Series, job: Job) -> Prepared:
+    frame, delay, usable, start = prepared.frame, job.label_delay, prepared.usable, None
+    if delay and not is_duration(delay):
+        delay = require_column(frame, delay, "--label-delay").name
+    timeline = Timeline.of(times, frame, delay, prepared.spelling)
+    end = int(timeline.ticks.max())
+    if job.test_from is not None:
+        start = end = timeline.clock.tick_of(job.test_from, prepared.spelling, "--test-from")
+        usable = usable & timeline.known_before(start)
+    if recent := job.recipe.forward.recent:
+        usable = usable & (timeline.ticks >= end - timeline.clock.span(seconds(recent)))
+    entities = [require_column(frame, name, "--entities").name for name in job.entities]
+    prepared = replace(
+        prepared,
+        usable=usable,
+        time=times.name,
+        entities=list(dict.fromkeys(entities)),
+        timeline=timeline,
+        label_delay=delay,
+        test_start=start,
+    )
+    for side, rows in (("before", usable), ("from", prepared.tested)) if start is not None else ():
+        if len(np.unique(prepared.labels[rows])) < 2:
+            first, last = (timeline.clock.written(f(timeline.ticks)) for f in (np.min, np.max))
+            raise DataError(
+                f"the rows {side} --test-from {job.test_from} do not hold both classes. Choose a "
+                f"time well inside {first} to {last}.",
+                times.name,
+            )
+    return prepared
 
 
 def _require_enough(label: object, rows: Array, groups: Array | None, target: str) -> None:

@@ -9,6 +9,7 @@ from oddsmith.data.table import Table
 from oddsmith.features.keys import Groups
 from oddsmith.recipes.schema import Sampling
 from oddsmith.training.preparation import FEWEST_OF_A_CLASS, Prepared
+from oddsmith.training.timeline import Timeline
 
 _MOST_COPIES = 20
 
@@ -27,6 +28,13 @@ class Sample:
     weights: Array
     kept: Array
     companions: Array | None
+    timeline: Timeline | None = None
+
+    def part(self, rows: Array) -> "Sample":
+        companions = None if self.companions is None else self.companions[rows]
+        timeline = self.timeline and self.timeline.part(rows)
+        given = self.labels[rows], self.weights[rows], self.kept, companions, timeline
+        return Sample(self.rows[rows], self.table.part(rows), *given)
 
     @property
     def population_weights(self) -> Array:
@@ -46,7 +54,9 @@ def draw(prepared: Prepared, sampling: Sampling, rng: np.random.Generator) -> tu
     for label, count, share in zip((0, 1), counts, shares, strict=True):
         rows = np.flatnonzero(prepared.usable & (prepared.labels == label))
         size = max(round(count * share), FEWEST_OF_A_CLASS)
-        drawn.append(rows if size >= count else rng.choice(rows, size, replace=False, shuffle=False))
+        drawn.append(
+            rows if size >= count else rng.choice(rows, size, replace=False, shuffle=False)
+        )
     return np.sort(np.concatenate(drawn)), np.array(list(map(len, drawn))) / counts
 
 

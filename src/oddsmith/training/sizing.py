@@ -1,6 +1,11 @@
 """Fitting the sample and the validation to the budget. The result is recorded in the plan."""
 
+from oddsmith.decisions import parse_rule
+from oddsmith.errors import OddsmithError
 from oddsmith.recipes.schema import Recipe, Sampling, Validation
+from oddsmith.training.job import Job
+from oddsmith.training.preparation import Prepared
+from oddsmith.training.sample import class_counts
 
 # Load is cells for each second of one thread. Measured on a 2.4 GHz core; the scheduler absorbs
 # the difference on other machines.
@@ -13,10 +18,19 @@ _MAJORITY_FOR_EACH_MINORITY = 4
 _HOLDOUT_ROWS = 100_000
 
 
-def sized(
-    recipe: Recipe, majority: int, minority: int, width: int, seconds: float, every_row: bool
-) -> Recipe:
-    """The recipe with nothing left to adapt. `seconds` is the budget times the threads."""
+def resolved(prepared: Prepared, job: Job) -> Recipe:
+    """The recipe with its rule, sampling and validation settled for this data and budget."""
+    recipe, (negatives, positives) = job.recipe, map(int, class_counts(prepared))
+    rule = job.rule or (positives > negatives and recipe.majority_rule) or recipe.rule
+    if parse_rule(rule).kind == "count":
+        raise OddsmithError(
+            f"The rule {rule!r} depends on the batch. Use a share such as top:2%, or apply it to "
+            "a file of scores with oddsmith decide."
+        )
+    width = max(8, sum(kind not in ("id", "ignored") for kind in prepared.kinds.values()))
+    width += recipe.events.keep if prepared.entities else 0
+    majority, minority = max(negatives, positives), min(negatives, positives)
+    seconds, every_row = job.budget * job.threads, job.score_every_row
     sampling, validation = recipe.sampling, recipe.validation
     if sampling.adapt:
         sampling = _sampling(sampling, majority, minority, width, seconds / (2 if every_row else 1))
@@ -24,10 +38,13 @@ def sized(
         rare = minority * sampling.minority
         rows = majority * sampling.majority + rare
         validation = _validation(validation, rows, rare, width, seconds, every_row)
-    return recipe.model_copy(update={"sampling": sampling, "validation": validation})
+    settled = {"sampling": sampling, "validation": validation, "rule": rule, "majority_rule": None}
+    return recipe.model_copy(update=settled)
 
 
-def _sampling(asked: Sampling, majority: int, minority: int, width: int, seconds: float) -> Sampling:
+def _sampling(
+    asked: Sampling, majority: int, minority: int, width: int, seconds: float
+) -> Sampling:
     most = max(min(_MOST_LOAD * seconds, _MOST_CELLS) / width, min(_FEWEST_SAMPLED, 4e6 / width))
     comfortable = min(most, max(_COMFORTABLE_LOAD * seconds / width, 2 * _FEWEST_SAMPLED))
     rare = min(minority * asked.minority, most / 2)

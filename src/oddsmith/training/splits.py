@@ -1,20 +1,29 @@
 """Which rows train and which validate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.recipes.schema import Validation
+from oddsmith.data.times import NEVER
+from oddsmith.errors import DataError
+from oddsmith.recipes.durations import seconds
+from oddsmith.recipes.schema import Forward, Recipe
 from oddsmith.training.sample import Sample
+from oddsmith.training.timeline import Timeline
 
 _INNER_FOLDS = 5
+_FORWARD_BLOCKS = 12
 
 
 @dataclass(frozen=True)
 class Fold:
+    """A forward fold's validation begins at the tick `start`. A refit validates nothing."""
+
     train: Array
     valid: Array
+    start: int | None = None
 
 
 def deal(labels: Array, groups: Array | None, hands: int, rng: np.random.Generator) -> Array:
@@ -41,10 +50,11 @@ def complements(hands: Array) -> list[Fold]:
     ]
 
 
-def make_folds(
-    sample: Sample, validation: Validation, rng: np.random.Generator
-) -> tuple[list[Fold], str]:
+def make_folds(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> tuple[list[Fold], str]:
     """The folds, and the method in words."""
+    if sample.timeline:
+        return _forward_folds(sample, sample.timeline, recipe.forward)
+    validation = recipe.validation
     if validation.holdout:
         hands = deal(sample.labels, sample.companions, 100, rng)
         held = rng.permutation(hands.max() + 1)[hands] < validation.holdout * hands.max()
@@ -59,8 +69,57 @@ def make_folds(
     return folds, f"{len(folds) // validation.repeats}-fold cross-validation{repeated}"
 
 
+def forward_fold(sample: Sample, start: int, end: int = NEVER) -> Fold | None:
+    """Trains on labels known at `start`; None if those hold too few of either class."""
+    assert sample.timeline
+    train = np.flatnonzero(sample.timeline.known_before(start))
+    later = (sample.timeline.ticks >= start) & (sample.timeline.ticks < end)
+    if sample.companions is not None:
+        later &= ~np.isin(sample.companions, sample.companions[train])
+    if np.bincount(sample.labels[train], minlength=2).min() < 2 or not later.any():
+        return None
+    return Fold(train, np.flatnonzero(later), start)
+
+
+def _forward_folds(sample: Sample, timeline: Timeline, settings: Forward) -> tuple[list[Fold], str]:
+    """The latest fold first, since the refit learns most from it; then the refit on all rows."""
+    clock, ticks = timeline.clock, timeline.ticks
+    shares = np.linspace(1 - settings.share, 1, settings.folds + 1)[:-1]
+    starts = timeline.boundaries(shares, 1 / sample.kept[sample.labels])
+    if settings.last:
+        # The end is rounded up to the hour, so that the last day of a whole number is a whole day.
+        hour, length = clock.span(3600), clock.span(seconds(settings.last))
+        unit = hour if length % hour == 0 else 1
+        by_length = (ticks.max() // unit + 1) * unit - length * np.arange(settings.folds, 0, -1)
+        starts = by_length if timeline.known_before(by_length[0]).mean() > 0.25 else starts
+    folds = [forward_fold(sample, *map(int, span)) for span in pairwise([*starts, NEVER])]
+    kept = [fold for fold in reversed(folds) if fold]
+    if settings.hours is not None:
+        scored = np.isin(ticks // clock.span(3600) % 24, settings.hours)
+        kept = [replace(f, valid=f.valid[scored[f.valid]]) for f in kept if scored[f.valid].any()]
+    validated = np.concatenate([np.zeros(0, int), *(fold.valid for fold in kept)])
+    if np.bincount(sample.labels[validated], minlength=2).min() < 2:
+        raise DataError(
+            f"forward validation from {clock.written(starts[0])} needs both classes among the "
+            "labels known before then, and among the later rows (of new groups, with --group). "
+            "Give a longer period or a shorter --label-delay, or leave out --time."
+        )
+    count = f"{len(kept)} forward folds" if len(kept) > 1 else "forward validation"
+    refit = Fold(np.arange(len(ticks)), np.zeros(0, int))
+    return [*kept, refit], f"{count} from {clock.written(kept[-1].start or 0)}"
+
+
 def lessons(sample: Sample, fold: Fold, rng: np.random.Generator) -> list[tuple[Array, Array]]:
     """Pairs of (rows whose labels may be read, rows that may be told), covering the fold."""
+    if sample.timeline:
+        timeline = sample.timeline.part(fold.train)
+        starts = timeline.boundaries(np.linspace(0, 1, _FORWARD_BLOCKS + 1)[1:-1] ** 1.5)
+        block = np.searchsorted(starts, timeline.ticks, "right")
+        earlier = [
+            (fold.train[timeline.known_before(start)], fold.train[block == number])
+            for number, start in enumerate(starts, 1)
+        ]
+        return [*earlier, (fold.train, fold.valid)]
     groups = None if sample.companions is None else sample.companions[fold.train]
     inner = complements(deal(sample.labels[fold.train], groups, _INNER_FOLDS, rng))
     return [*((fold.train[f.train], fold.train[f.valid]) for f in inner), (fold.train, fold.valid)]

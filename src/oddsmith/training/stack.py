@@ -1,33 +1,50 @@
 """Combining the members' log odds into one calibrated probability."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from oddsmith.arrays import Array, sigmoid
-from oddsmith.decisions.calibration import Affine, fit_logistic
-from oddsmith.recipes.schema import Stack
+from oddsmith.decisions.calibration import calibrate, fit_logistic
+from oddsmith.model.stack import Stack
+from oddsmith.recipes import schema
 from oddsmith.training.splits import Fold
 
 _LEAST_SHARE = 0.02  # A member with less of the weight is not worth its scoring time.
 
 
-def fit_stack(log_odds: Array, labels: Array, weights: Array, settings: Stack) -> Affine:
+def fit_stack(log_odds: Array, labels: Array, weights: Array, settings: schema.Stack) -> Stack:
+    members = log_odds.shape[1]
+    if settings.method == "logistic":
+        return _logistic(log_odds, labels, weights, settings.shrinkage)
+    even = Stack(np.full(members, 1 / members), 0.0)
+    if settings.method == "rank":
+        # Shares crowd at the ends, where a rare outcome's decisions are made.
+        shares = sigmoid(np.linspace(-1, 1, 513) * np.log(2 * weights.sum() / weights.min()))
+        knots = [np.quantile(z, shares, weights=weights, method="inverted_cdf") for z in log_odds.T]
+        even = replace(even, quantiles=np.array(knots) + np.arange(513) * 1e-5, shares=shares)
+    affine = calibrate(even(log_odds), labels, weights)
+    return replace(even, weights=even.weights * affine.slopes[0], intercept=affine.intercept)
+
+
+def _logistic(log_odds: Array, labels: Array, weights: Array, shrinkage: float) -> Stack:
     """Non-negative weights, shrunk toward each other. Their sum and the intercept calibrate."""
 
-    def fitted(members: Array) -> Affine:
+    def fitted(members: Array) -> Stack:
         count = int(members.sum())
-        penalty = settings.shrinkage * (np.eye(count) - 1 / count)
+        penalty = shrinkage * (np.eye(count) - 1 / count)
         fit = fit_logistic(log_odds[:, members], labels, weights, penalty)
         slopes = np.zeros(len(members))
         slopes[members] = fit.slopes
-        return Affine(slopes, fit.intercept)
+        return Stack(slopes, fit.intercept)
 
     whole = fitted(np.ones(log_odds.shape[1], bool))
-    useful = whole.slopes >= _LEAST_SHARE * whole.slopes.sum()
-    return fitted(useful) if whole.slopes[~useful].any() and useful.any() else whole
+    useful = whole.weights >= _LEAST_SHARE * whole.weights.sum()
+    return fitted(useful) if whole.weights[~useful].any() and useful.any() else whole
 
 
 def cross_fitted(
-    log_odds: Array, labels: Array, weights: Array, settings: Stack, folds: list[Fold]
+    log_odds: Array, labels: Array, weights: Array, settings: schema.Stack, folds: list[Fold]
 ) -> Array:
     """Each row's probability from a stack that did not see it."""
     probabilities = np.empty(len(labels))

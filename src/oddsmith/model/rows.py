@@ -1,0 +1,28 @@
+"""Rows that are ready to score."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from oddsmith.arrays import Array
+from oddsmith.data.schema import Schema
+from oddsmith.data.table import Feature, Table
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Typed columns and event features. They become a table a piece at a time, to spare memory."""
+
+    schema: Schema
+    typed: pl.DataFrame
+    history_features: list[Feature] = field(default_factory=list)
+    history_values: list[Array] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return self.typed.height
+
+    def table(self, rows: slice | Array = slice(None)) -> Table:
+        table = self.schema.encode(self.typed[rows])
+        history = np.array([values[rows] for values in self.history_values]).T
+        return table.widened(self.history_features, history)

@@ -1,0 +1,106 @@
+"""Everything that members share: the sample, the folds, and each fold's features."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from oddsmith.arrays import Array
+from oddsmith.data.schema import Schema
+from oddsmith.data.table import Feature
+from oddsmith.events.history import History
+from oddsmith.execution import Deadline, each
+from oddsmith.features.calendar import Calendar
+from oddsmith.model.model import Derivation, Encoding
+from oddsmith.model.record import Origin, row_hashes
+from oddsmith.model.rows import Rows
+from oddsmith.training.fold_features import FeatureMaker, FoldFeatures
+from oddsmith.training.history import EventLog, duplicate_notes
+from oddsmith.training.job import Job
+from oddsmith.training.preparation import Prepared
+from oddsmith.training.sample import Sample, draw, repeated_rows
+from oddsmith.training.splits import make_folds
+
+_HISTORY_PART = 0.25  # Of the budget, at most, for choosing event features.
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    prepared: Prepared
+    schema: Schema
+    log: EventLog | None
+    history: History | None
+    derivations: list[Derivation]
+    encodings: list[Encoding]
+    sample: Sample
+    folds: list[FoldFeatures]
+    method: str
+    sketch: Array
+
+    @property
+    def features(self) -> list[Feature]:
+        """The columns of the model's matrix, in order."""
+        return [*self.sample.table.features, *(f for e in self.encodings for f in e.features)]
+
+    def rows_at(self, places: Array) -> Rows:
+        """Rows of the input as they would be scored: with no label from the test period."""
+        columns = {}
+        if self.log and self.history:
+            columns = self.log.columns(self.history.specs, places, self.prepared.test_start)
+        return Rows(self.schema, self.prepared.frame[places], list(columns), list(columns.values()))
+
+
+def lay_groundwork(
+    frame: pl.DataFrame, prepared: Prepared, job: Job, deadline: Deadline, notes: list[str]
+) -> Groundwork:
+    rng = np.random.default_rng(job.seed)
+    schema, sample, sketch = _sampled(prepared, job, rng, notes)
+    folds, method = make_folds(sample, job.recipe, rng)
+    calendar = Calendar.fit(sample.table)
+    derivations: list[Derivation] = [calendar] if calendar.features else []
+    table, log, specs = sample.table, None, []
+    if prepared.entities or job.recipe.events.features:
+        job.progress("Choosing history features")
+        notes += duplicate_notes(prepared)
+        log = EventLog.of(frame, prepared, schema, job)
+        dated = replace(sample, table=table.widened(calendar.features, calendar.transform(table)))
+        early = min((fold.train for fold in folds), key=len)
+        specs = log.chosen(dated, early, deadline.within(_HISTORY_PART * job.budget), notes)
+        del dated
+        job.progress(f"Computing {len(specs)} history features")
+        columns = log.columns(specs, sample.rows)
+        table = table.widened(list(columns), np.array(list(columns.values())).T)
+        del columns
+        derivations += log.embeddings(schema)
+
+    job.progress("Building features")
+    for derivation in derivations:
+        table = table.widened(derivation.features, derivation.transform(table))
+    sample = replace(sample, table=table)
+    maker = FeatureMaker(sample, job.recipe, job.seed)
+    stale = [log.as_stale_as_scored(specs, sample.rows, fold) if log else {} for fold in folds]
+    built = each(lambda n: maker.for_fold(n, folds[n], stale[n]), range(len(folds)), job.threads)
+    history = History(specs, job.recipe.events.ties) if specs else None
+    encodings = maker.for_scoring(built)
+    return Groundwork(
+        prepared, schema, log, history, derivations, encodings, sample, built, method, sketch
+    )
+
+
+def _sampled(
+    prepared: Prepared, job: Job, rng: np.random.Generator, notes: list[str]
+) -> tuple[Schema, Sample, Array]:
+    rows, kept = draw(prepared, job.recipe.sampling, rng)
+    if kept.min() < 1:
+        notes.append(
+            f"Sampled {kept[0]:.1%} of the negatives and {kept[1]:.1%} of the positives; "
+            "probabilities and figures are corrected for that."
+        )
+    schema = prepared.schema(rows)
+    table, labels = schema.encode(prepared.frame, rows), prepared.labels[rows]
+    hashed = row_hashes(table)
+    companions = repeated_rows(hashed, labels) if prepared.groups is None else prepared.groups[rows]
+    weights = np.ones(len(rows)) if prepared.weights is None else prepared.weights[rows]
+    timeline = prepared.timeline and prepared.timeline.part(rows)
+    sample = Sample(rows, table, labels, weights / weights.mean(), kept, companions, timeline)
+    return schema, sample, Origin.sketch_of(hashed)

@@ -1,0 +1,190 @@
+"""Choosing and computing a fit's event features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from oddsmith.arrays import Array
+from oddsmith.data.labels import UNLABELLED, as_column, as_flags
+from oddsmith.data.schema import Schema
+from oddsmith.data.table import Feature
+from oddsmith.errors import DataError, OddsmithError, suggestion
+from oddsmith.events.duplicates import duplicate_order
+from oddsmith.events.embeddings import LevelVectors
+from oddsmith.events.history import History, LogReader
+from oddsmith.events.proposals import Survey, propose
+from oddsmith.execution import Deadline, each
+from oddsmith.recipes.event_features import Keyed, Labelled
+from oddsmith.training.job import Job
+from oddsmith.training.preparation import Prepared
+from oddsmith.training.sample import Sample
+from oddsmith.training.selection import helpful
+from oddsmith.training.splits import Fold, forward_fold
+
+_TRIAL_ROWS = 120_000
+_EMBEDDED_ROWS = 2_000_000
+_CHECKED_ROWS = 10_000_000
+_SECONDS_FOR_A_KEY = 6e-8  # For each row of the log, on one thread.
+
+
+@dataclass(frozen=True)
+class EventLog:
+    """The input's rows, in their order, then any unlabelled ones. `events` can be history later."""
+
+    log: pl.DataFrame
+    events: pl.DataFrame
+    reader: LogReader
+    prepared: Prepared
+    job: Job
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, prepared: Prepared, schema: Schema, job: Job) -> Self:
+        given = job.recipe.events.features
+        known = [column.name for column in schema.columns]
+        needed = [*prepared.entities, *(name for feature in given for name in feature.columns)]
+        if absent := [name for name in needed if name not in known]:
+            raise DataError(
+                f"the recipe's event features read {absent[0]!r}. {suggestion(absent[0], known)}"
+            )
+        for feature in given:
+            reads = isinstance(feature, Labelled) and (feature.target, feature.delay)
+            if reads and reads != (prepared.target, prepared.label_delay):
+                raise OddsmithError(
+                    f"The recipe's feature {feature.name} reads labels, so it needs the fit's own "
+                    "target and delay. Give the same --label-delay, or correct the recipe."
+                )
+        labelled = prepared.label_delay is not None
+        reader = LogReader(
+            schema, prepared.target, prepared.classes, needed, prepared.arrival, labelled
+        )
+        log = events = reader.read(frame, prepared.spelling, labelled=True)
+        if job.unlabelled is not None:
+            with job.unlabelled.blamed() as later:
+                log, _ = reader.merge([events, reader.read(later, job.spelling, labelled=False)])
+        return cls(log, events, reader, prepared, job)
+
+    def columns(
+        self, specs: Sequence[Any], rows: Array, labels_before: int | None = None
+    ) -> dict[Feature, Array]:
+        """Features of those rows. Rows from `labels_before` on lose their labels, as scored ones do."""
+        history, log = History(list(specs), self.job.recipe.events.ties), self.log
+        if not specs:
+            return {}
+        if labels_before is not None and self.reader.reads_labels:
+            labels = as_flags(log.get_column(self.reader.target)).copy()
+            later = self.prepared.timeline.ticks >= labels_before  # type: ignore[union-attr]
+            labels[: len(later)][later] = UNLABELLED
+            log = log.with_columns(as_column(labels, self.reader.target))
+        values = history.values(log, self.reader.time, rows, self.job.threads)
+        return dict(zip(history.features, values, strict=True))
+
+    def as_stale_as_scored(
+        self, specs: Sequence[Any], rows: Array, fold: Fold
+    ) -> dict[Feature, Array]:
+        """The label features again, with no label from the fold's validation period."""
+        labelled = [one for one in specs if isinstance(one, Labelled) and len(fold.valid)]
+        return self.columns(labelled, rows, fold.start)
+
+    def survey(self) -> Survey:
+        """Of the rows that the fit may use, so that a test period shapes nothing."""
+        log, end = self.events, self.prepared.test_start
+        if end is not None:
+            log = log.filter(self.prepared.timeline.ticks < end)  # type: ignore[union-attr]
+        return Survey.of(log, self.reader.time, self.prepared.entities)
+
+    def chosen(
+        self, sample: Sample, early: Array, deadline: Deadline, notes: list[str]
+    ) -> list[Any]:
+        """The recipe's own features, and the proposed ones that help on the `early` rows.
+
+        Those rows come before every validation fold, so the choice cannot flatter the figures.
+        """
+        settings, prepared = self.job.recipe.events, self.prepared
+        if not (settings.propose and prepared.entities):
+            return list(settings.features)
+        survey = self.survey()
+        keys = survey.keys()
+        affordable = deadline.left * self.job.threads / (3 * _SECONDS_FOR_A_KEY * self.log.height)
+        if len(keys) > max(1, affordable):
+            notes.append(f"Tried {max(1, int(affordable))} of {len(keys)} keys for lack of time.")
+            keys = keys[: max(1, int(affordable))]
+        context = settings.propose, _amounts(sample, early), prepared.target, prepared.label_delay
+        own = {feature.name for feature in settings.features}
+        proposed = {f.name: f for key in keys for f in propose(survey, key, *context)}
+        candidates: list[Keyed] = [f for name, f in proposed.items() if name not in own]
+
+        trial = sample.part(_thinned(sample, early, np.random.default_rng([self.job.seed, 2])))
+        timeline = trial.timeline
+        assert timeline is not None
+        fold = forward_fold(trial, int(timeline.boundaries(np.array([0.65]))[0]))
+        if fold is None or len(np.unique(trial.labels[fold.valid])) < 2:
+            notes.append("Too few early rows to judge history features, so the first were kept.")
+            return [*settings.features, *candidates[: settings.keep]]
+        columns = self.columns(candidates, trial.rows, fold.start)
+        best = helpful(trial, fold, columns, self.job, deadline)[: settings.keep]
+        names = {feature.name for feature in best}
+        return [*settings.features, *(one for one in candidates if one.name in names)]
+
+    def embeddings(self, schema: Schema) -> list[LevelVectors]:
+        """Those of the recipe's embeddings whose columns exist. Numbers rank the entities."""
+        wanted = self.job.recipe.events.embeddings
+        if not wanted:
+            return []
+        levels = [column for column in schema.modelled if column.kind == "level"]
+        ranked = [n for n in self.survey().entities if n in {c.name for c in levels}]
+        by_name = {**dict(enumerate(ranked, 1)), **{column.name: column.name for column in levels}}
+        for name in (n for one in wanted for n in one.columns if isinstance(n, str)):
+            if name not in by_name or name not in self.log:
+                raise DataError(f"the recipe embeds {name!r}, which is not a column of levels.")
+        wanted = [one for one in wanted if all(column in by_name for column in one.columns)]
+        used = {by_name[column] for one in wanted for column in one.columns}
+        narrow = replace(schema, columns=[column for column in levels if column.name in used])
+        table = narrow.encode(self.log.gather_every(1 + self.log.height // _EMBEDDED_ROWS))
+        names, whole = [f.name for f in table.features], [f.name for f in schema.features]
+
+        def fitted(one: Any) -> LevelVectors:
+            columns = [by_name[column] for column in one.columns]
+            vectors = LevelVectors.fit(table, list(map(names.index, columns)), one, self.job.seed)
+            return replace(vectors, columns=list(map(whole.index, columns)))
+
+        return each(fitted, wanted, self.job.threads)
+
+
+def duplicate_notes(prepared: Prepared) -> list[str]:
+    told = [
+        c
+        for c in prepared.frame.head(_CHECKED_ROWS)
+        if prepared.kinds[c.name] not in ("id", "ignored")
+    ]
+    labels = as_column(prepared.labels[:_CHECKED_ROWS], prepared.target)
+    order = duplicate_order(pl.DataFrame([*told, labels]), prepared.target)
+    if not order.leaks:
+        return []
+    return [
+        f"File order gives labels away: of {order.mixed:,} sets of identical rows with mixed labels, "
+        f"{order.positive_last:,} end with a positive and {order.positive_first:,} start with one. "
+        "Only a recipe that asks for the duplicate-position feature or row-order ties uses this."
+    ]
+
+
+def _amounts(sample: Sample, rows: Array) -> list[str]:
+    """Up to two of the user's numbers that look like amounts: varied, and with a long tail."""
+    tails = {}
+    for feature, values in zip(sample.table.features, sample.table.values.T, strict=True):
+        if feature.nature == "plain" and not feature.levels and feature.sources == (feature.name,):
+            values = values[rows[:_TRIAL_ROWS]]
+            if len(np.unique(values := values[~np.isnan(values)])) > 50:
+                low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
+                tails[feature.name] = (high - middle) / (middle - low + 1e-9)
+    return sorted(tails, key=lambda name: -tails[name])[:2]
+
+
+def _thinned(sample: Sample, rows: Array, rng: np.random.Generator) -> Array:
+    """At most `_TRIAL_ROWS`, keeping the rarer class where it can."""
+    classes = sorted((rows[sample.labels[rows] == label] for label in (0, 1)), key=len)
+    rarer = rng.permutation(classes[0])[: _TRIAL_ROWS // 2]
+    most = min(_TRIAL_ROWS - len(rarer), max(20_000, 2 * len(rarer)))
+    return np.sort(np.append(rarer, rng.permutation(classes[1])[:most]))
