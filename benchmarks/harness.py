@@ -2,9 +2,13 @@
 
 import argparse
 import json
+import os
 import subprocess
+import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -81,3 +85,19 @@ def show(rows):
 
 def verdict(what, value, target, met):
     print(f"{'met   ' if met else 'MISSED'} {what}: {value:.4g} (target {target})")
+
+
+def run_command(*arguments):
+    """Wall seconds and peak gigabytes of one `oddsmith` command."""
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "oddsmith", *map(str, arguments)])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"oddsmith {arguments[0]} failed")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+
+
+def apart(function, *arguments):
+    """Call in another process, so that its memory is not counted in later commands'."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -10,10 +10,11 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import convert, spelling_shown
+from oddsmith.data.dates import as_utc
 from oddsmith.data.frames import as_frame, require_column
 from oddsmith.data.labels import as_flags
 from oddsmith.data.spelling import Spelling
-from oddsmith.data.times import Clock, as_times
+from oddsmith.data.times import NEVER, Clock, as_times
 from oddsmith.errors import DataError, OddsmithError, listed
 from oddsmith.events import kernels
 from oddsmith.events.formulas import COUNTS, evaluate
@@ -161,8 +162,11 @@ def _carried(name: Name, log: pl.DataFrame, clock: Clock, spelling: Spelling) ->
             arrivals = require_column(log, column, "the label delay, which is no duration either")
             return Clock.of(as_times(arrivals, spelling, complete=False), clock.unit).ticks
         case ("number", column):
-            values = convert(require_column(log, column, "an amount"), "number", spelling)
-            return values.cast(pl.Float64).to_numpy()
+            values = require_column(log, column, "an amount")
+            if values.dtype not in (pl.Date, pl.Datetime):
+                return convert(values, "number", spelling).cast(pl.Float64).to_numpy()
+            ticks = Clock.of(as_utc(values), clock.unit).ticks
+            return np.where(ticks == NEVER, np.nan, (clock.ticks - ticks) / clock.per_second)
     return clock.ticks if name == "time" else np.arange(log.height, dtype=np.int32)
 
 

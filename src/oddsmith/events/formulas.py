@@ -110,7 +110,7 @@ def _of_labels(feature: spec.Labelled, runs: Runs, clock: Clock) -> Array:
         order = np.lexsort((known, runs.ids))
         labels, known = labels[order], known[order]
     elif delay := clock.span(seconds(feature.delay)):
-        cutoff = cutoff - delay
+        cutoff = cutoff - (delay if feature.period else delay - 1)  # Known just now is known.
     start = runs.first
     if feature.period:
         period = clock.span(seconds(feature.period))

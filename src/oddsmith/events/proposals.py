@@ -16,6 +16,7 @@ Keys = tuple[str, ...]
 
 _WINDOWS = ("10s", "1m", "10m", "1h", "6h", "1d", "7d", "30d", "180d")
 _SAMPLE = 200_000
+_SMALL_ENTITY = 1000
 _FEW_EVENTS = 30  # Below this, a running count tells of the entity and not of the date.
 
 
@@ -68,6 +69,16 @@ class Survey:
         return busy[:2] or fitting[-1:]
 
 
+def companions(survey: Survey, feature: spec.Keyed) -> list[spec.Keyed]:
+    """What tells a model how far to trust a small entity's rate. Alone they show little."""
+    keys = tuple(feature.keys)
+    if not isinstance(feature, spec.TargetRate) or survey.fellows(keys) >= _FEW_EVENTS:
+        return []
+    name = f"label_count_by_{'_'.join(keys)}"
+    known = spec.LabelCount(keys, feature.target, feature.period, feature.delay, name=name)
+    return [known, spec.RunningCount(keys), spec.SincePrevious(keys)]
+
+
 def propose(
     survey: Survey,
     keys: Keys,
@@ -79,6 +90,7 @@ def propose(
     """Features of one key. Labels are proposed only where `delay` says when they arrive."""
     windows, single = survey.windows(keys), len(keys) == 1
     sparse = survey.fellows(keys) < _FEW_EVENTS
+    by = "_".join(keys)
     steps = (1, 2) if single else (1,)
     others = [name for name in survey.entities if name not in keys][:2] if single else []
     if "gaps" in kinds:
@@ -91,19 +103,16 @@ def propose(
         yield from (spec.WindowDistinct(keys, other, w) for other in others for w in windows[-1:])
     if "amounts" in kinds and single:
         for amount in amounts:
-            yield spec.AgainstMean(keys, amount)
+            yield from (spec.AgainstMean(keys, amount), spec.WindowMean(keys, amount))
             for window in windows[-1:]:
                 yield from (
                     spec.WindowSum(keys, amount, window),
                     spec.WindowMax(keys, amount, window),
                 )
-    if "labels" in kinds and delay and len(keys) < 3:
-        period = "1d" if survey.span > 10 * 86_400 else None
-        yield spec.TargetRate(keys, target, period, delay, smoothing=2)
-        if sparse:
-            yield spec.LabelCount(keys, target, period, delay)
-        elif single:
-            yield spec.TargetRate(keys, target, "1d", delay, periods=1, smoothing=2)
+    # Only of small entities, and over all their past: such a rate goes stale slowly, and a model
+    # may have to score for months without a new label.
+    if "labels" in kinds and delay and len(keys) < 3 and survey.fellows(keys) < _SMALL_ENTITY:
+        yield spec.TargetRate(keys, target, None, delay, smoothing=2, name=f"target_rate_by_{by}")
     if "totals" in kinds:
         yield spec.TotalCount(keys)
         yield from (spec.TotalDistinct(keys, other) for other in others)

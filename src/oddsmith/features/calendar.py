@@ -11,8 +11,10 @@ from oddsmith.data.table import Feature, Table
 
 Part = Literal["hour", "weekday", "day", "month", "year", "year-month"]
 
-# A part is learnt only from this many days of data: two cycles, or it merely names a period.
+# A part is learnt only from this many days of data: too few cycles, and it merely names a period.
+# That is harmless among rows of the same period, and misleads a model that scores a later one.
 _DAYS_NEEDED: dict[Part, float] = {"hour": 0, "weekday": 13, "day": 90, "month": 540}
+_DAYS_NEEDED_FORWARD: dict[Part, float] = {"hour": 0, "weekday": 20, "day": 720, "month": 1090}
 
 
 def _part(days: Array, part: Part) -> Array:
@@ -38,7 +40,7 @@ class Calendar:
     kind: Literal["calendar"] = "calendar"
 
     @classmethod
-    def fit(cls, table: Table) -> Self:
+    def fit(cls, table: Table, forward: bool) -> Self:
         dates = {
             position: feature
             for position, feature in enumerate(table.features)
@@ -47,7 +49,7 @@ class Calendar:
         parts, features = [], []
         for position, date in dates.items():
             days = table.values[:, position]
-            for part, needed in _DAYS_NEEDED.items():
+            for part, needed in (_DAYS_NEEDED_FORWARD if forward else _DAYS_NEEDED).items():
                 values = _part(days, part)
                 covered = np.nanmax(days) - np.nanmin(days) >= needed
                 if covered and np.nanmax(values) > np.nanmin(values):

@@ -14,6 +14,7 @@ from oddsmith.jit import kernel
 from oddsmith.recipes.schema import Role
 
 _ROLES: tuple[Role, ...] = ("code", "count", "target")
+_FEW_GROUPS = 40
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,12 @@ class Encoder:
         names = ", ".join(part.name for part in parts)
         sources = tuple(dict.fromkeys(source for part in parts for source in part.sources))
         is_own_code = len(parts) == 1 and parts[0].levels
+        # Over time, a few groups' changing statistics would tell a tree which period a row is from.
+        only_code = self.forward and len(self.groups(key)) <= _FEW_GROUPS
         return [
             Feature(f"{role}({names})", role, sources, len(self.groups(key)) * (role == "code"))
             for role in _ROLES
-            if role in self.roles and not (role == "code" and is_own_code)
+            if role in self.roles and not (is_own_code if role == "code" else only_code)
         ]
 
     def column(self, key: Key, role: Role, lessons: list[tuple[Array, Array]]) -> Array:

@@ -19,13 +19,15 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Forest:
     inputs = np.asfortranarray(np.where(np.isnan(rows.inputs), floor, rows.inputs))
     targets, weights = rows.labels.astype(np.float64), rows.weights.astype(np.float64)
     options = dict(settings)
-    leaves = options.pop("most_leaves")
-    options["min_samples_leaf"] = max(options["min_samples_leaf"], len(targets) // leaves)
+    share = options.pop("most_rows") / len(targets)
+    leaves = options.pop("most_leaves") / min(share, 1)
+    options["min_samples_leaf"] = max(options["min_samples_leaf"], int(len(targets) / leaves))
     trees = []
     while True:
         for seed in rng.integers(2**31, size=_TREES_PER_ROUND):
             grown = ExtraTreeRegressor(**options, random_state=seed)
-            nodes = grown.fit(inputs, targets, weights, check_input=False).tree_
+            drawn = weights * (rng.random(len(weights)) < share)  # Rows of no weight are skipped.
+            nodes = grown.fit(inputs, targets, drawn, check_input=False).tree_
             missing_left = floor[nodes.feature.clip(0)] <= nodes.threshold
             splits = nodes.feature, nodes.threshold, missing_left
             children = nodes.children_left, nodes.children_right
@@ -39,7 +41,7 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Forest:
 
 LEARNER = Learner(
     _fit,
-    {"max_features": 0.3, "min_samples_leaf": 1, "most_leaves": 5000},
+    {"max_features": 0.3, "min_samples_leaf": 1, "most_leaves": 3000, "most_rows": 10_000},
     rounds=10,
     patience=10,
     cost=0.5,

@@ -91,7 +91,10 @@ class SinceFirst(Keyed):
 
 @dataclass(frozen=True)
 class OfWindow(Keyed):
-    """A feature of column `of` in earlier events less than `window` old, or in all of them."""
+    """A feature of column `of` in earlier events less than `window` old, or in all of them.
+
+    Where a number is wanted, a date counts as its age in seconds at its own event.
+    """
 
     of: str
     window: str | None = None

@@ -56,7 +56,7 @@ def lay_groundwork(
     rng = np.random.default_rng(job.seed)
     schema, sample, sketch = _sampled(prepared, job, rng, notes)
     folds, method = make_folds(sample, job.recipe, rng)
-    calendar = Calendar.fit(sample.table)
+    calendar = Calendar.fit(sample.table, sample.timeline is not None)
     derivations: list[Derivation] = [calendar] if calendar.features else []
     table, log, specs = sample.table, None, []
     if prepared.entities or job.recipe.events.features:

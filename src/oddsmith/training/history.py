@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from oddsmith.errors import DataError, OddsmithError, suggestion
 from oddsmith.events.duplicates import duplicate_order
 from oddsmith.events.embeddings import LevelVectors
 from oddsmith.events.history import History, LogReader
-from oddsmith.events.proposals import Survey, propose
+from oddsmith.events.proposals import Survey, companions, propose
 from oddsmith.execution import Deadline, each
 from oddsmith.recipes.event_features import Keyed, Labelled
 from oddsmith.training.job import Job
@@ -24,6 +25,7 @@ from oddsmith.training.sample import Sample
 from oddsmith.training.selection import helpful
 from oddsmith.training.splits import Fold, forward_fold
 
+_KEPT_UNJUDGED = 4
 _TRIAL_ROWS = 120_000
 _EMBEDDED_ROWS = 2_000_000
 _CHECKED_ROWS = 10_000_000
@@ -111,7 +113,12 @@ class EventLog:
         if len(keys) > max(1, affordable):
             notes.append(f"Tried {max(1, int(affordable))} of {len(keys)} keys for lack of time.")
             keys = keys[: max(1, int(affordable))]
-        context = settings.propose, _amounts(sample, early), prepared.target, prepared.label_delay
+        context = (
+            settings.propose,
+            _amounts(sample, early, self.reader.time),
+            prepared.target,
+            prepared.label_delay,
+        )
         own = {feature.name for feature in settings.features}
         proposed = {f.name: f for key in keys for f in propose(survey, key, *context)}
         candidates: list[Keyed] = [f for name, f in proposed.items() if name not in own]
@@ -121,12 +128,15 @@ class EventLog:
         assert timeline is not None
         fold = forward_fold(trial, int(timeline.boundaries(np.array([0.65]))[0]))
         if fold is None or len(np.unique(trial.labels[fold.valid])) < 2:
-            notes.append("Too few early rows to judge history features, so the first were kept.")
-            return [*settings.features, *candidates[: settings.keep]]
+            notes.append("Too few early rows to judge history features, so only a few were kept.")
+            return [*settings.features, *candidates[:_KEPT_UNJUDGED]]
         columns = self.columns(candidates, trial.rows, fold.start)
-        best = helpful(trial, fold, columns, self.job, deadline)[: settings.keep]
-        names = {feature.name for feature in best}
-        return [*settings.features, *(one for one in candidates if one.name in names)]
+        by_name = {one.name: one for one in candidates}
+        chosen: dict[str, Keyed] = {one.name: one for one in settings.features}
+        for best in islice(helpful(trial, fold, columns, self.job, deadline), settings.keep):
+            for one in (by_name[best.name], *companions(survey, by_name[best.name])):
+                chosen.setdefault(one.name, one)
+        return list(chosen.values())[: len(own) + settings.keep]
 
     def embeddings(self, schema: Schema) -> list[LevelVectors]:
         """Those of the recipe's embeddings whose columns exist. Numbers rank the entities."""
@@ -170,8 +180,8 @@ def duplicate_notes(prepared: Prepared) -> list[str]:
     ]
 
 
-def _amounts(sample: Sample, rows: Array) -> list[str]:
-    """Up to two of the user's numbers that look like amounts: varied, and with a long tail."""
+def _amounts(sample: Sample, rows: Array, time: str) -> list[str]:
+    """Up to two numbers that look like amounts (varied, with a long tail), and one other date."""
     tails = {}
     for feature, values in zip(sample.table.features, sample.table.values.T, strict=True):
         if feature.nature == "plain" and not feature.levels and feature.sources == (feature.name,):
@@ -179,7 +189,8 @@ def _amounts(sample: Sample, rows: Array) -> list[str]:
             if len(np.unique(values := values[~np.isnan(values)])) > 50:
                 low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
                 tails[feature.name] = (high - middle) / (middle - low + 1e-9)
-    return sorted(tails, key=lambda name: -tails[name])[:2]
+    dates = [f.name for f in sample.table.features if f.nature == "date" and f.name != time]
+    return sorted(tails, key=lambda name: -tails[name])[:2] + dates[:1]
 
 
 def _thinned(sample: Sample, rows: Array, rng: np.random.Generator) -> Array:

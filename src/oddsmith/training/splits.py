@@ -70,10 +70,15 @@ def make_folds(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> tupl
 
 
 def forward_fold(sample: Sample, start: int, end: int = NEVER) -> Fold | None:
-    """Trains on labels known at `start`; None if those hold too few of either class."""
+    """Trains on the labels known at `start`; None if there are too few of either class."""
     assert sample.timeline
-    train = np.flatnonzero(sample.timeline.known_before(start))
-    later = (sample.timeline.ticks >= start) & (sample.timeline.ticks < end)
+    ticks, known = sample.timeline.ticks, sample.timeline.known_before(start)
+    # The model that is kept learns from every row. Where the delay covers much of the log, one
+    # that learnt from a small part would say little about it, so at most a quarter is dropped.
+    if (ticks < start).any():
+        known |= ticks < np.quantile(ticks[ticks < start], 0.75, method="lower")
+    train = np.flatnonzero(known)
+    later = (ticks >= start) & (ticks < end)
     if sample.companions is not None:
         later &= ~np.isin(sample.companions, sample.companions[train])
     if np.bincount(sample.labels[train], minlength=2).min() < 2 or not later.any():
@@ -91,7 +96,7 @@ def _forward_folds(sample: Sample, timeline: Timeline, settings: Forward) -> tup
         hour, length = clock.span(3600), clock.span(seconds(settings.last))
         unit = hour if length % hour == 0 else 1
         by_length = (ticks.max() // unit + 1) * unit - length * np.arange(settings.folds, 0, -1)
-        starts = by_length if timeline.known_before(by_length[0]).mean() > 0.25 else starts
+        starts = by_length if (ticks < by_length[0]).mean() > 0.25 else starts
     folds = [forward_fold(sample, *map(int, span)) for span in pairwise([*starts, NEVER])]
     kept = [fold for fold in reversed(folds) if fold]
     if settings.hours is not None:
@@ -119,7 +124,10 @@ def lessons(sample: Sample, fold: Fold, rng: np.random.Generator) -> list[tuple[
             (fold.train[timeline.known_before(start)], fold.train[block == number])
             for number, start in enumerate(starts, 1)
         ]
-        return [*earlier, (fold.train, fold.valid)]
+        known = (
+            fold.train[timeline.known_before(fold.start)] if fold.start is not None else fold.train
+        )
+        return [*earlier, (known, fold.valid)]
     groups = None if sample.companions is None else sample.companions[fold.train]
     inner = complements(deal(sample.labels[fold.train], groups, _INNER_FOLDS, rng))
     return [*((fold.train[f.train], fold.train[f.valid]) for f in inner), (fold.train, fold.valid)]
