@@ -64,6 +64,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     summary_ : what `oddsmith inspect --json` prints.
     """
 
+    classes_: Array
+
     def __init__(
         self,
         recipe: str | PathLike[str] = "auto",
@@ -150,9 +152,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = np.sort([model.classes.negative, model.classes.positive])
         self.positive_, self.threshold_ = model.classes.positive, model.cut.threshold
         self.n_features_in_ = len(model.schema.columns)
-        vars(self).pop("feature_names_in_", None)
-        if named:
-            self.feature_names_in_ = np.array([c.name for c in model.schema.columns], object)
+        self.feature_names_in_ = np.array([c.name for c in model.schema.columns], object)
+        if not named:
+            del self.feature_names_in_
 
     @property
     def summary_(self) -> dict[str, Any]:
@@ -167,7 +169,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """Decisions at the cut that the rule chose, which is seldom 0.5."""
         frame = self._frame(X)
-        flagged = self.model_.cut.flags(self._probabilities(frame))
+        flagged = self.model_.flags(frame, self._probabilities(frame))
         return self.classes_[(flagged == self._positive_place).astype(int)]
 
     def score_record(self, record: Mapping[str, Any]) -> Score:
@@ -175,8 +177,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         frame = pl.DataFrame([as_series([value], name) for name, value in record.items()])
         probabilities = self._probabilities(frame)
-        decision = self.model_.classes.decode(self.model_.cut.flags(probabilities))[0]
+        decision = self.model_.classes.decode(self.model_.flags(frame, probabilities))[0]
         return Score(float(probabilities[0]), decision)
+
+    def recut(self, rule: str) -> Self:
+        """Change the decision rule without fitting again."""
+        check_is_fitted(self)
+        self.rule, self.model_ = rule, self.model_.with_rule(rule)
+        self.threshold_ = self.model_.cut.threshold
+        return self
 
     def save(self, path: str | PathLike[str]) -> None:
         check_is_fitted(self)

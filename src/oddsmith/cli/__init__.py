@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from oddsmith import __version__
-from oddsmith.cli import fitting, logs, scoring
+from oddsmith.cli import comparing, deciding, fitting, logs, scoring
 from oddsmith.errors import OddsmithError
 
 app = typer.Typer(
@@ -23,7 +23,9 @@ for command in (
     scoring.predict,
     scoring.evaluate,
     scoring.inspect,
+    deciding.decide,
     logs.features,
+    comparing.compare,
 ):
     app.command()(command)
 

@@ -32,6 +32,10 @@ HistoryLogs = Annotated[
 TableOut = Annotated[
     Path, Option("--out", metavar="FILE", help="CSV, Parquet or JSON Lines, by its ending.")
 ]
+Like = Annotated[Path | None, Option(metavar="FILE", help="A sample submission to fill in.")]
+Positive = Annotated[str | None, Option(metavar="VALUE", help="The label to predict.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="Sampling weights.")]
+Target = Annotated[str, Option(metavar="COL", help="The column of labels.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use.  [default: all cores]")]
 RuleText = Annotated[
@@ -55,7 +59,8 @@ def spelling(decimal: DecimalMark | None, order: DateOrder | None) -> "Spelling"
     from oddsmith.data.spelling import Spelling
 
     marks: dict[Any, Any] = {"point": ".", "comma": ",", None: None}
-    return Spelling(marks[decimal], order and order.value)
+    named: Any = order and order.value
+    return Spelling(marks[decimal], named)
 
 
 def show(*parts: Any) -> None:

@@ -13,14 +13,14 @@ from oddsmith.errors import OddsmithError
 
 def fit(
     data: common.Data,
-    target: Annotated[str, Option(metavar="COL", help="The column of labels.")],
+    target: common.Target,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="What to fit.")] = "auto",
     time_budget: Annotated[
         float | None, Option(metavar="SECONDS", help="Wall time.  [default: the recipe's]")
     ] = None,
     rule: common.RuleText = None,
-    positive: Annotated[str | None, Option(metavar="VALUE", help="The label to predict.")] = None,
+    positive: common.Positive = None,
     ignore: Annotated[list[str] | None, columns_option("Columns to leave out.")] = None,
     types: Annotated[
         list[str] | None,
@@ -29,7 +29,7 @@ def fit(
     group: Annotated[
         str | None, Option(metavar="COL", help="Rows of one group are validated together.")
     ] = None,
-    weight: Annotated[str | None, Option(metavar="COL", help="Sampling weights.")] = None,
+    weight: common.Weight = None,
     time: Annotated[str | None, Option(metavar="COL", help="Validate forward in time.")] = None,
     test_from: Annotated[
         str | None, Option(metavar="DATE", help="Hold later rows out for an out-of-time test.")

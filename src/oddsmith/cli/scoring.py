@@ -1,11 +1,17 @@
 """`predict`, `evaluate` and `inspect`."""
 
+from enum import StrEnum
 from typing import Annotated
 
 from typer import Option
 
 from oddsmith.cli import common
 from oddsmith.cli.common import columns_option, names
+
+
+class Answer(StrEnum):
+    probability = "probability"
+    decision = "decision"
 
 
 def predict(
@@ -15,6 +21,10 @@ def predict(
     keep: Annotated[list[str] | None, columns_option("Input columns to copy.")] = None,
     rule: common.RuleText = None,
     history: common.HistoryLogs = None,
+    like: common.Like = None,
+    answer: Annotated[
+        Answer | None, Option(help="What --like writes.  [default: as the template's sample]")
+    ] = None,
     threads: common.Threads = None,
     decimal: common.Decimal = None,
     date_order: common.Order = None,
@@ -22,20 +32,29 @@ def predict(
     """Write a probability and a decision for each row."""
     from oddsmith.data.files import read_source
     from oddsmith.data.output import require_writable, write_table
+    from oddsmith.data.template import Template
     from oddsmith.model.file import load_model
 
-    require_writable(out, model_file, *data)
+    require_writable(out, model_file, *data, *(history or []), *filter(None, [like]))
     model = load_model(model_file)
     model = model.with_rule(rule) if rule else model
     spelling = common.spelling(decimal, date_order)
     past = model.read_history([read_source([log]) for log in history or []], spelling)
     with read_source(data).blamed() as frame:
+        template = Template.read(like, frame) if like else None
         rows = model.rows(frame, spelling, past, threads)
-        scores = model.scores(frame, model.probabilities(rows, threads), names(keep))
-    write_table(scores, out)
-    flagged = (scores["decision"] == model.classes.positive).sum()
+        scores = model.scores(frame, model.probabilities(rows, threads), names(keep), spelling)
+    flagged = scores["decision"] == model.classes.positive
+    if template is None:
+        write_table(scores, out)
+    elif answer == "probability" or (answer is None and template.wants_probabilities()):
+        template.write(scores["probability"], out)
+        print("The template has probabilities. For decisions, add --answer decision.")
+    else:
+        template.write(template.spelled(model.classes).decode(flagged.to_numpy()), out)
+        print("The template has decisions. For probabilities, add --answer probability.")
     print(
-        f"Wrote {scores.height:,} rows to {out}; {flagged:,} flagged as {model.target} = "
+        f"Wrote {scores.height:,} rows to {out}; {flagged.sum():,} flagged as {model.target} = "
         f"{model.classes.positive} by {model.cut.rule}. {model.cut.note}".strip()
     )
 

@@ -27,6 +27,7 @@ def _day(order: DateOrder) -> pl.Expr:
     year, month, day = ("abc"[order.index(letter)] for letter in "ymd")
     # A month without a day, such as 2021-03 or Dec-2011, is that month's first day.
     no_day = pl.col("c").is_null()
+    year_text: pl.Expr
     if order == "mdy":
         year_text = pl.when(no_day).then("b").otherwise(year)
         day_number = pl.when(no_day).then(1).otherwise(_whole(day))
@@ -35,7 +36,7 @@ def _day(order: DateOrder) -> pl.Expr:
     written_year = year_text.cast(pl.Int64, strict=False)
     short = (year_text.str.len_bytes() == 2) & (~no_day | _whole(month).is_null())
     century = pl.when(written_year < _CENTURY_TURNS_AT).then(2000).otherwise(1900)
-    full_year = (
+    full_year: pl.Expr = (
         pl.when(short).then(written_year + century).when(written_year > 999).then(written_year)
     )
     named = pl.col(month).str.head(3).replace_strict(_MONTHS, range(1, 13), default=None)

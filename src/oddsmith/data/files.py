@@ -82,3 +82,10 @@ def _read_file(path: Path) -> pl.DataFrame:
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"the file cannot be read ({cause}). Save it again.") from None
+
+
+def read_cells(path: Path) -> tuple[pl.DataFrame, str]:
+    """Every line of a small text table as strings, the header among them; and its separator."""
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    cells = pl.read_csv(path, has_header=False, infer_schema=False, separator=separator, glob=False)
+    return cells, separator

@@ -64,7 +64,7 @@ def beside(frame: pl.DataFrame, keep: Sequence[str], made: pl.DataFrame) -> pl.D
     return pl.DataFrame([*renamed, *made])
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> None:
+def write_table(frame: pl.DataFrame, path: Path, header: bool = True, separator: str = ",") -> None:
     """Parquet, JSON Lines or CSV, by the file's ending."""
     ending = path.suffix.lower()
     with replacing(path) as scratch:
@@ -73,7 +73,9 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
         elif ending in JSON_LINES:
             frame.write_ndjson(scratch)
         else:
-            _inert(frame).write_csv(scratch, separator="\t" if ending == ".tsv" else ",")
+            _inert(frame).write_csv(
+                scratch, include_header=header, separator="\t" if ending == ".tsv" else separator
+            )
 
 
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:

@@ -18,6 +18,7 @@ from oddsmith.errors import DataError, listed
 
 _TRUTH = {"true": ("yes", "y", "t", "1"), "false": ("no", "n", "f", "0")}
 _MOST_RANKED_LEVELS = 255
+_ROWS_WORTH_NARROWING = 200_000
 _LARGEST = 1e37  # Infinities keep their order, and stay finite in 32 bits.
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -65,6 +66,13 @@ class Column:
         return steadied(values.cast(pl.Float64).to_numpy())
 
 
+def _fits_32_bits(column: Column, values: pl.Series) -> bool:
+    """Whether half the memory holds the column exactly."""
+    if column.kind != "number":
+        return column.kind == "level" and len(column.levels) < 2**24
+    return bool(values.cast(pl.Float64).abs().le(2**24).all())
+
+
 def steadied(numbers: Array) -> Array:
     """Fractions rounded to 32 bits, so that 0.1 is one value whichever format carried it."""
     held = np.clip(numbers, -_LARGEST, _LARGEST) + 0.0  # Adding zero turns -0.0 into 0.0.
@@ -95,6 +103,20 @@ class Schema:
         ranked = self.time is None or levels <= _MOST_RANKED_LEVELS
         return Feature(name, "level" if ranked else "code", (name,), levels)
 
+    def written(self, feature: Feature, value: float) -> str:
+        """A feature's value as the user would write it."""
+        if np.isnan(value):
+            return "missing"
+        if feature.levels:
+            levels = next(column.levels for column in self.columns if column.name == feature.name)
+            return levels[int(value)] if value < len(levels) else "unseen"
+        if feature.nature == "date":
+            moment = np.datetime64(round(value * 86_400), "s")
+            return str(moment).removesuffix("T00:00:00").replace("T", " ")
+        if feature.name.startswith("year-month("):
+            return str(np.datetime64(int(value), "M"))
+        return f"{value:.0f}" if value == round(value) else str(np.float32(value))
+
     def conform(self, frame: pl.DataFrame, spelling: Spelling | None = None) -> pl.DataFrame:
         """The columns that the model reads, under their stored names and kinds."""
         found = {c.name: find_column(frame, c.name) for c in self.modelled}
@@ -116,7 +138,10 @@ class Schema:
 
     def encode(self, typed: pl.DataFrame, rows: Array | None = None) -> Table:
         height = typed.height if rows is None else len(rows)
-        values = np.empty((height, len(self.modelled)), order="F")
+        narrow = height > _ROWS_WORTH_NARROWING and all(
+            _fits_32_bits(column, typed.get_column(column.name)) for column in self.modelled
+        )
+        values = np.empty((height, len(self.modelled)), np.float32 if narrow else float, order="F")
         for position, column in enumerate(self.modelled):
             series = typed.get_column(column.name)
             values[:, position] = column.encode(series if rows is None else series.gather(rows))

@@ -44,6 +44,6 @@ class Table:
         if not features:
             return self
         width = len(self.features)
-        joined = np.empty((len(self), width + len(features)), order="F")
+        joined = np.empty((len(self), width + len(features)), self.values.dtype, order="F")
         joined[:, :width], joined[:, width:] = self.values, values
         return Table(self.features + features, joined)

@@ -10,16 +10,6 @@ from oddsmith.errors import OddsmithError
 
 
 @dataclass(frozen=True)
-class Confusion:
-    """Rows, or their total weight."""
-
-    true_positives: float
-    false_positives: float
-    false_negatives: float
-    true_negatives: float
-
-
-@dataclass(frozen=True)
 class Curve:
     """Entry i flags the rows that score `scores[i]` or more. Entry 0 flags none."""
 
@@ -58,10 +48,6 @@ class Curve:
         below = float(self.scores[entry + 1])
         halfway = (lowest + below) / 2
         return halfway if halfway > below else lowest
-
-    def confusion(self, entry: int) -> Confusion:
-        hits, alarms = float(self.true_positives[entry]), float(self.false_positives[entry])
-        return Confusion(hits, alarms, self.positives - hits, self.negatives - alarms)
 
 
 def checked(values: Any, what: str, length: int | None = None, most: float = np.inf) -> Array:

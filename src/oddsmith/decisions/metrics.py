@@ -35,6 +35,33 @@ def auc(ranked: Curve) -> float:
     return float(area / (ranked.positives * ranked.negatives))
 
 
+def at_cut(labels: Array, weights: Array | None, flagged: Array) -> dict[str, Any]:
+    """The confusion matrix and its usual ratios; a ratio of nothing is 0."""
+    passes, alarms, misses, hits = map(float, np.bincount(2 * labels + flagged, weights, 4))
+    rows = passes + alarms + misses + hits
+
+    def share(part: float, whole: float) -> float:
+        return part / whole if whole else 0.0
+
+    return {
+        "confusion": {
+            "true_positives": hits,
+            "false_positives": alarms,
+            "false_negatives": misses,
+            "true_negatives": passes,
+        },
+        "flagged": share(hits + alarms, rows),
+        "accuracy": share(hits + passes, rows),
+        "precision": share(hits, hits + alarms),
+        "recall": share(hits, hits + misses),
+        "f1": share(2 * hits, 2 * hits + alarms + misses),
+        "macro_f1": share(hits, 2 * hits + alarms + misses)
+        + share(passes, 2 * passes + alarms + misses),
+        "miss_rate": share(misses, hits + misses),
+        "false_alarm_rate": share(alarms, alarms + passes),
+    }
+
+
 def figures(
     probabilities: Any, labels: Any, weights: Any = None, groups: Any = None, widen: float = 1.0
 ) -> Figures:

@@ -37,8 +37,7 @@ class Rule:
     def metric(self, hits: Any, alarms: Any, positives: float, negatives: float) -> Any:
         """What the rule maximises, for true and false positives; 0 where it is undefined.
 
-        For `cost` it is minus the cost for each row. Costs from columns count as 1 here, since
-        they are already in the rows' weights.
+        For `cost` it is minus the cost for each row.
         """
         misses, passes, rows = positives - hits, negatives - alarms, positives + negatives
         match self.kind:
@@ -59,12 +58,8 @@ class Rule:
                 return np.where(spread > 0, hits * passes - alarms * misses, 0) / np.sqrt(
                     np.where(spread > 0, spread, 1)
                 )
-            case "cost":
-                miss, alarm = (
-                    1.0 if isinstance(cost, str) else cost
-                    for cost in (self.miss_cost, self.alarm_cost)
-                )
-                return -(miss * misses + alarm * alarms) / rows
+            case "cost" if not self.cost_columns:
+                return -(float(self.miss_cost) * misses + float(self.alarm_cost) * alarms) / rows
         raise OddsmithError(
             f"The rule {self.text!r} has no metric to maximise. Use one such as f1."
         )

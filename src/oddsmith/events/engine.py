@@ -83,7 +83,9 @@ def compute_arrays(
     names = list(dict.fromkeys(name for feature in features for name in _key_columns(feature)))
     keys = [require_column(log, name, "a key") for name in names]
     size = log.height if wanted is None else int(np.count_nonzero(wanted))
-    results = {f: np.empty(size, np.int32 if isinstance(f, COUNTS) else dtype) for f in features}
+    results: dict[spec.Keyed, Array] = {
+        f: np.empty(size, np.int32 if isinstance(f, COUNTS) else dtype) for f in features
+    }
     codes = dict(zip(names, each(Codes.of, keys, threads), strict=True))
     for shared, family in _families(features, codes) if size else []:
         layout = Layout({name: codes[name] for f in family for name in _key_columns(f)})

@@ -140,7 +140,7 @@ def _same_events(
 
     def numbered(frame: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
         times, bounds = frame.get_column(time), other.get_column(time)
-        rows = np.flatnonzero(times.is_between(bounds.min(), bounds.max()).fill_null(False))  # type: ignore[arg-type]
+        rows = np.flatnonzero(times.is_between(bounds.min(), bounds.max()).fill_null(False))
         events = pl.DataFrame([frame.get_column(name).gather(rows) for name in identity])
         found = pl.DataFrame({"row": rows, "event": events.hash_rows()})
         return found.with_columns(copy=pl.col("row").cum_count().over("event"))

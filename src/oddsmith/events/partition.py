@@ -16,7 +16,7 @@ from oddsmith.events.grouping import arranged, bits_of, taken
 from oddsmith.events.packing import Layout
 from oddsmith.execution import each, spans
 
-BUCKET_ROWS = 2**15
+BUCKET_ROWS = 2**18
 PASS_BYTES = 2**30
 _MOST_BITS = 12
 _STRETCH_ROWS = 256
@@ -49,7 +49,7 @@ class Partition:
         self.wanted, self.threads = wanted, threads
         rows = len(carried["time"])
         self.bits = min(_MOST_BITS, (rows // BUCKET_ROWS).bit_length())
-        self.spans = spans(rows, max(2 * BUCKET_ROWS, _STRETCH_ROWS << min(self.bits, 10)))
+        self.spans = spans(rows, max(BUCKET_ROWS, _STRETCH_ROWS << self.bits))
         row_bytes = 4 + 8 * layout.words + sum(array.itemsize for array in carried.values())
         count = min(1 << self.bits, 1 + rows * row_bytes // PASS_BYTES)
         self.passes = [range(p[0], p[-1] + 1) for p in np.array_split(range(1 << self.bits), count)]
@@ -116,7 +116,9 @@ class Partition:
         """Put results that were written in bucket order back in the log's order."""
 
         def put_back(chunk: Chunk) -> None:
-            for result in results if chunk.order is not None else []:
+            if chunk.order is None:
+                return
+            for result in results:
                 values = bits_of(result[chunk.span])
                 kernels.put(values, chunk.order, values.copy())
 

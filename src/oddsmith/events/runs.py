@@ -1,8 +1,7 @@
 """A bucket's rows arranged so that each key's events lie together, in time order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,8 @@ class Runs:
     key's run starts and ends. A `parent` on some of these keys has already narrowed the rows.
     """
 
+    place: Array
+
     def __init__(
         self,
         bucket: dict[Name, Array],
@@ -31,6 +32,7 @@ class Runs:
     ) -> None:
         self._bucket, self.layout, self.keys, self._ties = bucket, layout, keys, ties
         self._arrays: dict[Name, Array] = {}
+        self._derived: dict[str, Array] = {}
         source = parent.array if parent else bucket.__getitem__
         packed = layout.key(source, keys)
         wanted = parent.place if parent else np.flatnonzero(bucket["slot"] >= 0).astype(np.int32)
@@ -40,7 +42,7 @@ class Runs:
             order, self.starts = arranged(ids, numbering.count)
             self.ids = taken(ids, order)
         else:
-            numbering = Numbering(spare_bits=4 if len(wanted) < 2048 else 1)
+            numbering = Numbering(spare_bits=4 if len(wanted) < 8192 else 1)
             numbering.add(taken(packed, wanted))
             rows, ids = numbering.find(packed)
             order, self.starts = arranged(ids, numbering.count)
@@ -53,6 +55,7 @@ class Runs:
             self.place = np.flatnonzero(slots >= 0).astype(np.int32)
             self.slots, ids = taken(slots, self.place), taken(self.ids, self.place)
         self.first, self.end = taken(self.starts, ids), taken(self.starts[1:], ids)
+        self.keyless = self._keyless()
 
     def array(self, name: Name) -> Array:
         if name not in self._arrays:
@@ -63,19 +66,30 @@ class Runs:
     def times(self) -> Array:
         return self.array("time")
 
-    @cached_property
+    @property
     def now(self) -> Array:
-        return self.times if len(self.place) == len(self._rows) else taken(self.times, self.place)
+        everyone = len(self.place) == len(self._rows)
+        return self._once("now", lambda: self.times if everyone else taken(self.times, self.place))
 
-    @cached_property
+    @property
     def before(self) -> Array:
         """Where the events that a wanted row may look back on end."""
-        return self.place if self._ties == "row-order" else self.seek(self.now)
+        if self._ties == "row-order":
+            return self.place
+        return self._once("before", lambda: self.seek(self.now))
 
-    @cached_property
+    @property
     def after(self) -> Array:
         """Where the events that are later than a wanted row start."""
-        return self.place + 1 if self._ties == "row-order" else self.seek(self.now + 1)
+        if self._ties == "row-order":
+            return self.place + 1
+        return self._once("after", lambda: self.seek(self.now + 1))
+
+    def _once(self, name: str, make: Callable[[], Array]) -> Array:
+        # Before Python 3.12, `cached_property` holds one lock for all objects and threads.
+        if name not in self._derived:
+            self._derived[name] = make()
+        return self._derived[name]
 
     def seek(self, moments: Array, times: Array | None = None) -> Array:
         """For each wanted row, the first place in its run at that moment or later."""
@@ -86,8 +100,7 @@ class Runs:
     def everyone(self) -> "Runs":
         """The same runs, with every row wanted."""
         runs = copy(self)
-        for derived in ("now", "before", "after"):
-            vars(runs).pop(derived, None)
+        runs._derived = {}
         runs.place = np.arange(len(self.ids), dtype=np.int32)
         runs.first, runs.end = taken(self.starts, self.ids), taken(self.starts[1:], self.ids)
         return runs
@@ -101,8 +114,7 @@ class Runs:
         numbering.add(np.zeros(1, np.uint64))
         return numbering.add(field), numbering.count
 
-    @cached_property
-    def keyless(self) -> Array | None:
+    def _keyless(self) -> Array | None:
         """The wanted rows that miss part of the key, if any can."""
         missing = [
             self.layout.field(self.array, name)[self.place] == 0

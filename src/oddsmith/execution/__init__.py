@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -75,6 +76,15 @@ def each(
         return [function(item) for item in items]
     with ThreadPoolExecutor(thread_count(threads)) as pool:
         return list(pool.map(function, items))
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """Holds BLAS to one thread, while our own threads run side by side."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def spans(length: int, size: int) -> list[slice]:

@@ -15,6 +15,7 @@ Part = Literal["hour", "weekday", "day", "month", "year", "year-month"]
 # That is harmless among rows of the same period, and misleads a model that scores a later one.
 _DAYS_NEEDED: dict[Part, float] = {"hour": 0, "weekday": 13, "day": 90, "month": 540}
 _DAYS_NEEDED_FORWARD: dict[Part, float] = {"hour": 0, "weekday": 20, "day": 720, "month": 1090}
+_AS_LEVELS: dict[Part, float] = {"year": 0, "year-month": 0, "day": 0}
 
 
 def _part(days: Array, part: Part) -> Array:
@@ -40,7 +41,15 @@ class Calendar:
     kind: Literal["calendar"] = "calendar"
 
     @classmethod
-    def fit(cls, table: Table, forward: bool) -> Self:
+    def fit(cls, table: Table, forward: bool, levels: bool = False) -> Self:
+        """With `levels`, every date gives its year, its year and month, and its day of the month."""
+        needs = (
+            _AS_LEVELS
+            if levels and not forward
+            else _DAYS_NEEDED_FORWARD
+            if forward
+            else _DAYS_NEEDED
+        )
         dates = {
             position: feature
             for position, feature in enumerate(table.features)
@@ -49,7 +58,7 @@ class Calendar:
         parts, features = [], []
         for position, date in dates.items():
             days = table.values[:, position]
-            for part, needed in (_DAYS_NEEDED_FORWARD if forward else _DAYS_NEEDED).items():
+            for part, needed in needs.items():
                 values = _part(days, part)
                 covered = np.nanmax(days) - np.nanmin(days) >= needed
                 if covered and np.nanmax(values) > np.nanmin(values):

@@ -13,7 +13,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def scrambled(values: Array) -> Array:
     """Well-mixed 64 bits for each float. Distinct values never collide, and all NaNs agree."""
-    bits = np.where(np.isnan(values), np.nan, values).view(np.uint64)
+    bits = np.where(np.isnan(values), np.float64(np.nan), values).view(np.uint64)
     bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(32))

@@ -33,7 +33,7 @@ def likeness(
         products += (sizes - 1) * np.bincount(groups, square * shared / (1 - shared))
     damping = 1 / (sizes * variance + 1)
     spread = 2 * damping**2 @ (squares**2 - np.bincount(groups, square * square))
-    return float(damping @ products / np.sqrt(max(spread, 1e-12)))
+    return float(damping @ products / np.sqrt(np.maximum(spread, 1e-12)))
 
 
 def _group_means(groups: Array, values: Array) -> Array:
@@ -67,7 +67,10 @@ def screen(
         values = table.values[rows, column]
         exact = _numbered(values)
         distinct = int(exact.max()) + 1
-        if not feature.levels and distinct > _BINS:
+        if not feature.levels and settings.few_values < distinct <= _BINS:
+            if (z := likeness(exact, centred, variance)) > settings.z:
+                codes[column] = z
+        elif not feature.levels and distinct > _BINS:
             ranks = np.cumsum(np.bincount(exact)) - np.bincount(exact) / 2
             bins = np.where(np.isnan(values), _BINS, (ranks * _BINS / len(rows)).astype(int)[exact])
             bins[exact == np.bincount(exact).argmax()] = (

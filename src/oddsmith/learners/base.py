@@ -5,9 +5,10 @@ round to a `Watch`, and returns `Stages` from which the model after any round ca
 """
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from oddsmith.arrays import Array
 from oddsmith.data.table import Feature
@@ -25,12 +26,35 @@ class Rows:
 
 @dataclass(frozen=True)
 class Lesson:
-    """`valid` is there only to report each round's log loss, and is None when rounds are fixed."""
+    """`valid` is there only to report each round's log loss, and is None when rounds are fixed.
+
+    A learner may keep its binned copy of the rows in `prepared`, for the next settings tried.
+    """
 
     features: list[Feature]
     train: Rows
     valid: Rows | None
     seed: int
+    prepared: dict[str, Any] = field(default_factory=dict)
+
+    def once(self, name: str, make: Callable[[], Any]) -> Any:
+        if name not in self.prepared:
+            self.prepared[name] = make()
+        return self.prepared[name]
+
+    def keeping(self, names: Sequence[str]) -> "Lesson":
+        """With only the named features; or all, if it has none of those."""
+        kept = [place for place, feature in enumerate(self.features) if feature.name in set(names)]
+        if len(kept) in (0, len(self.features)):
+            return self
+
+        def narrowed(rows: Rows) -> Rows:
+            return replace(rows, inputs=rows.inputs.take(kept, axis=1))
+
+        features = [self.features[place] for place in kept]
+        return Lesson(
+            features, narrowed(self.train), self.valid and narrowed(self.valid), self.seed
+        )
 
 
 @dataclass
@@ -59,13 +83,18 @@ class Watch:
         return not self.cut_short
 
 
-class Stages(Protocol):
+class Stages(ABC):
+    @abstractmethod
     def after(self, rounds: int) -> Any:
         """The predictor after that many rounds. Its `predict` takes float32 rows to log odds."""
 
+    def log_odds(self, inputs: Array, rounds: Sequence[int]) -> list[Array]:
+        """Scores after each of these rising numbers of rounds."""
+        return [self.after(count).predict(inputs) for count in rounds]
+
 
 @dataclass(frozen=True)
-class Snapshots:
+class Snapshots(Stages):
     predictors: list[Any]
 
     def after(self, rounds: int) -> Any:
@@ -78,7 +107,8 @@ class Learner:
 
     `cost` is rough seconds for one round on a million cells, and `setup` is the cost before the
     first round, in rounds. Training corrects both by what it measures. `boosted` learners take a
-    `learning_rate`, which is raised when time is short.
+    `learning_rate`, which is raised when time is short. Past `most_cells`, rows are sampled to spare
+    memory.
     """
 
     fit: Callable[[Lesson, Settings, Watch], Stages]
@@ -88,4 +118,5 @@ class Learner:
     cost: float
     setup: float
     fewest_rounds: int
+    most_cells: float
     boosted: bool = False

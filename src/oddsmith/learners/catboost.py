@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +12,8 @@ import catboost
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Watch
+from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch
+from oddsmith.learners.catboost_native import NativeCatBoost, features_data
 from oddsmith.learners.forest import Forest, Tree
 
 _FIXED = {
@@ -24,26 +26,56 @@ _FIXED = {
 }
 
 
+def _levels(lesson: Lesson, settings: Settings) -> Array:
+    return np.array(
+        [bool(settings["categorical"] and feature.levels) for feature in lesson.features]
+    )
+
+
 def train(lesson: Lesson, settings: Settings, watch: Watch) -> catboost.CatBoost:
+    is_level, valid = _levels(lesson, settings), lesson.valid
+
     def pool(rows: Rows) -> catboost.Pool:
-        return catboost.Pool(rows.inputs, rows.labels, weight=rows.weights, thread_count=1)
+        data = features_data(rows.inputs, is_level) if is_level.any() else rows.inputs
+        return catboost.Pool(data, rows.labels, weight=rows.weights, thread_count=1)
 
     def after_iteration(info: Any) -> bool:
-        return watch.goes_on(info.metrics["validation"]["Logloss"][-1] if lesson.valid else np.nan)
+        return watch.goes_on(info.metrics["validation"]["Logloss"][-1] if valid else np.nan)
 
     options = {**settings, **_FIXED, "random_seed": lesson.seed, "iterations": watch.rounds}
+    del options["categorical"]
     return catboost.CatBoost(options).fit(
-        pool(lesson.train),
-        eval_set=pool(lesson.valid) if lesson.valid else None,
+        lesson.once("train", lambda: pool(lesson.train)),
+        eval_set=lesson.once("valid", lambda: pool(valid)) if valid else None,
         callbacks=[SimpleNamespace(after_iteration=after_iteration)],
     )
 
 
-def as_forest(model: catboost.CatBoost) -> Forest:
+def _saved(model: catboost.CatBoost, form: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
-        model.save_model(str(path), format="json")
-        trees = json.loads(path.read_bytes())["oblivious_trees"]
+        path = Path(folder) / "model"
+        model.save_model(str(path), format=form)
+        return path.read_bytes()
+
+
+@dataclass(frozen=True)
+class _WithLevels(Stages):
+    model: catboost.CatBoost
+    is_level: Array
+
+    def after(self, rounds: int) -> NativeCatBoost:
+        model = self.model.copy()
+        model.shrink(min(rounds, model.tree_count_))
+        return NativeCatBoost(np.frombuffer(_saved(model, "cbm"), np.uint8), self.is_level)
+
+
+def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Stages:
+    model, is_level = train(lesson, settings, watch), _levels(lesson, settings)
+    return _WithLevels(model, is_level) if is_level.any() else as_forest(model)
+
+
+def as_forest(model: catboost.CatBoost) -> Forest:
+    trees = json.loads(_saved(model, "json"))["oblivious_trees"]
     return Forest.of([_tree(tree) for tree in trees], float(model.get_scale_and_bias()[1]))
 
 
@@ -68,7 +100,7 @@ def _tree(tree: dict[str, Any]) -> Tree:
 
 
 LEARNER = Learner(
-    lambda lesson, settings, watch: as_forest(train(lesson, settings, watch)),
+    _fit,
     # CatBoost would choose most of these from the number of rounds, so a replay would differ.
     {
         "learning_rate": 0.05,
@@ -76,11 +108,14 @@ LEARNER = Learner(
         "boosting_type": "Plain",
         "leaf_estimation_iterations": 1,
         "boost_from_average": True,
+        "categorical": False,
+        "max_ctr_complexity": 1,
     },
     rounds=3000,
     patience=50,
     cost=0.003,
     setup=40,
     fewest_rounds=50,
+    most_cells=6e7,
     boosted=True,
 )

@@ -47,4 +47,5 @@ LEARNER = Learner(
     cost=0.5,
     setup=0.1,
     fewest_rounds=3,
+    most_cells=1e7,
 )

@@ -9,8 +9,10 @@ import numpy as np
 
 from oddsmith.arrays import Array, logit
 from oddsmith.jit import kernel
+from oddsmith.learners.base import Stages
 
-_BLOCK = 256
+_BLOCK = 128
+_LANES = 8
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,11 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Forest:
+class Forest(Stages):
     """Trees whose leaves add up to log odds, or with `averaged`, average to a probability.
 
     `splits` has a row of (feature, missing goes right, left child, right child) for each split.
-    A child or root `~i` is leaf i. For a split on levels, `level_spans` gives its stretch of
+    A child or root `~i` is leaf i. For a split on levels, `level_spans` gives its start and length in
     `level_flags`, which is true at the codes that go left. `ends` counts splits and leaves
     up to each tree.
     """
@@ -113,50 +115,64 @@ class Forest:
             splits=self.splits[:splits],
             thresholds=self.thresholds[:splits],
             level_spans=spans if spans.any() else spans[:0],
-            level_flags=self.level_flags[: spans.max(initial=0)],
+            level_flags=self.level_flags[: spans.sum(axis=1).max(initial=0)],
             leaf_values=self.leaf_values[:leaves],
             leaf_covers=self.leaf_covers[:leaves],
             ends=self.ends[:trees],
         )
 
     def predict(self, inputs: Array) -> Array:
-        if inputs.shape[1] < self._width:
+        width, arrays = self._walkable
+        if inputs.shape[1] < width:
             raise ValueError("the trees read more columns than there are")
+        # Each value twice, with missing as lowest and as highest, so that a split is one comparison.
+        doubled = np.empty((len(inputs), 2 * width), np.float32)
+        np.fmax(inputs[:, :width], -np.inf, out=doubled[:, :width])
+        np.fmin(inputs[:, :width], np.inf, out=doubled[:, width:])
         sums = np.zeros(len(inputs))
-        scratch = np.empty((3, _BLOCK), np.int32)
-        levels = self.level_spans, self.level_flags
-        _walk(
-            inputs,
-            self.roots,
-            self.splits,
-            self.thresholds,
-            *levels,
-            self.leaf_values,
-            scratch,
-            sums,
-        )
+        _walk(doubled, *arrays, len(self.splits), np.empty(_LANES, np.uint32), sums)
         if self.averaged:
             # Half a vote for the base rate keeps a unanimous forest's odds finite.
             return logit((sums + 0.5 * self.base) / (len(self.roots) + 0.5))
         return sums + self.base
 
     @cached_property
-    def _width(self) -> int:
-        """Columns read. The kernel checks no index, so a file's arrays are checked here, once."""
+    def _walkable(self) -> tuple[int, tuple[Array, Array, Array, Array, Array, Array]]:
+        """The columns read, and the kernel's arrays: splits, then leaves that lead to themselves."""
+        self._require_sound()
+        count, leaves = len(self.splits), len(self.leaf_values) + 1
+        width = int(self.splits[:, 0].max(initial=0)) + 1
+
+        def node(children: Array) -> Array:
+            return np.where(children < 0, count + ~children, children)
+
+        nodes = np.zeros((count + leaves, 4), np.uint32)
+        nodes[:count, 0] = self.splits[:, 0] + width * self.splits[:, 1]
+        nodes[:count, 1] = self.thresholds.astype(np.float32).view(np.uint32)
+        nodes[:count, 2:] = node(self.splits[:, 2:])
+        nodes[count:, 2:] = np.arange(count, count + leaves)[:, None]
+        # Idle lanes rest on one more leaf, which adds nothing.
+        roots = np.append(node(self.roots), [len(nodes) - 1] * (-len(self.roots) % _LANES))
+        spans = np.pad(self.level_spans, [(0, leaves if len(self.level_spans) else 0), (0, 0)])
+        flat, values = nodes.ravel(), np.append(self.leaf_values, np.float32(0))
+        levels = spans.astype(np.uint32).ravel(), self.level_flags.astype(bool)
+        return width, (roots.astype(np.uint32), flat, flat.view(np.float32), *levels, values)
+
+    def _require_sound(self) -> None:
+        """The kernel checks no index, so a file's arrays are checked here."""
         children, places = self.splits[:, 2:], np.arange(len(self.splits))[:, None]
-        nodes = np.append(children, self.roots)
+        nodes, (starts, lengths) = np.append(children, self.roots), self.level_spans.T.astype(int)
         sound = (
             ((children < 0) | (children > places)).all()
             and -len(self.leaf_values) <= nodes.min() <= nodes.max() < len(self.splits)
-            and len(self.thresholds) == len(self.splits)
-            and len(self.level_spans) in (0, len(self.splits))
-            and self.level_spans.min(initial=0) >= 0
-            and self.level_spans.max(initial=0) <= len(self.level_flags)
-            and self.splits[:, 0].min(initial=0) >= 0
+            and len(starts) in (0, len(self.splits))
+            and (
+                (starts >= 0) & (lengths >= 0) & (starts + lengths.clip(1) <= len(self.level_flags))
+            ).all()
+            and ((self.splits[:, 0] >= 0) & np.isin(self.splits[:, 1], (0, 1))).all()
         )
         if not sound:
             raise ValueError("the trees point outside their arrays")
-        return int(self.splits[:, 0].max(initial=-1)) + 1
 
 
 def _level_tables(trees: Sequence[Tree], starts: Array, splits: int) -> tuple[Array, Array]:
@@ -165,53 +181,56 @@ def _level_tables(trees: Sequence[Tree], starts: Array, splits: int) -> tuple[Ar
     for tree, start in zip(trees, starts, strict=True):
         for split, codes in (tree.left_levels or {}).items():
             flags.append(np.bincount(codes, minlength=1) > 0)
-            spans[start + split] = used, used + len(flags[-1])
+            spans[start + split] = used, len(flags[-1])
             used += len(flags[-1])
     return spans, np.concatenate(flags)
 
 
 @kernel
 def _walk(
-    inputs: Array,
+    doubled: Array,
     roots: Array,
-    splits: Array,
+    nodes: Array,
     thresholds: Array,
     level_spans: Array,
     level_flags: Array,
     leaf_values: Array,
-    scratch: Array,
+    splits: int,
+    lanes: Array,
     sums: Array,
 ) -> None:
-    """Walks a block of rows down each tree together, one level at a time.
+    """Walks each row down several trees at once, one level at a time.
 
-    The rows' steps do not wait on each other and have no branch to mispredict. Unsigned indices
-    spare numba's test for negative ones.
+    The trees' steps do not wait on each other and have no branch to mispredict, and a few trees
+    stay in cache for a block of rows. Unsigned indices spare numba's test for negative ones.
     """
-    has_levels = len(level_spans) > 0
-    index = np.uint32
-    for first in range(0, len(inputs), _BLOCK):
-        size = min(_BLOCK, len(inputs) - first)
-        for root in roots:
-            for slot in range(size):
-                scratch[0, slot], scratch[1, slot], scratch[2, slot] = slot, root, root
-            walking = size if root >= 0 else 0
-            while walking:
-                kept = 0
-                for slot in range(walking):
-                    row, split = index(scratch[0, slot]), index(scratch[1, slot])
-                    value = inputs[index(first + row), index(splits[split, 0])]
-                    right = (value > thresholds[split]) | (
-                        (value != value) & (splits[split, 1] > 0)
-                    )
-                    if has_levels and level_spans[split, 1] > 0 and value >= 0:
-                        flag = level_spans[split, 0] + min(value, 1e9)
-                        right = flag >= level_spans[split, 1] or not level_flags[int(flag)]
-                    elif has_levels and level_spans[split, 1] > 0:
-                        right = splits[split, 1] > 0
-                    child = splits[split, index(2 + right)]
-                    scratch[0, index(kept)], scratch[1, index(kept)] = row, child
-                    scratch[2, row] = child
-                    kept += child >= 0
-                walking = kept
-            for slot in range(size):
-                sums[first + slot] += leaf_values[index(~scratch[2, slot])]
+    at, has_levels = np.uint64, len(level_spans) > 0
+    for first in range(0, len(doubled), _BLOCK):
+        for tree in range(0, len(roots), _LANES):
+            for row in range(first, min(first + _BLOCK, len(doubled))):
+                for lane in range(_LANES):
+                    lanes[lane] = roots[at(tree + lane)]
+                lowest = 0
+                while lowest < splits:
+                    lowest = splits
+                    for lane in range(_LANES):
+                        node = at(lanes[lane])
+                        value = doubled[at(row), at(nodes[at(4) * node])]
+                        right = value > thresholds[at(4) * node + at(1)]
+                        if has_levels:
+                            start, size = (
+                                level_spans[at(2) * node],
+                                level_spans[at(2) * node + at(1)],
+                            )
+                            code = min(max(value, np.float32(0)), np.float32(2**24))
+                            inside = np.uint32(code) < size
+                            left = (
+                                level_flags[at(start) + at(np.uint32(code)) * at(inside)] & inside
+                            )
+                            right = (right & (size == 0)) | (~left & (size > 0) & (value >= 0))
+                        child = lanes[lane] = nodes[at(4) * node + at(2) + at(right)]
+                        lowest = min(lowest, int(child))
+                total = 0.0
+                for lane in range(_LANES):
+                    total += leaf_values[at(lanes[lane]) - at(splits)]
+                sums[row] += total

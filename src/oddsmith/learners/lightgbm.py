@@ -4,7 +4,7 @@ import lightgbm
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.learners.base import Learner, Lesson, Settings, Watch
+from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch
 from oddsmith.learners.forest import Forest, Tree
 
 _FIXED = {
@@ -15,23 +15,42 @@ _FIXED = {
     "force_col_wise": True,
     "feature_pre_filter": False,
 }
+_BINNING = (*_FIXED, "seed", "max_bin", "min_data_in_bin")
 
 
 def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
     options = {**settings, **_FIXED, "seed": lesson.seed}
     native = options.pop("categorical")
     levels = [i for i, feature in enumerate(lesson.features) if native and feature.levels]
+    most_levels = options.pop("most_levels")
     rows, valid = lesson.train, lesson.valid
+
+    def inputs(rows: Rows) -> Array:
+        """Rare levels become missing. Both go right at every split, so scoring needs no such step."""
+        if not levels:
+            return rows.inputs
+        values = rows.inputs.copy()
+        values[:, levels] = np.where(values[:, levels] < most_levels, values[:, levels], np.nan)
+        return values
+
     options["min_data_in_leaf"] = max(1, min(options["min_data_in_leaf"], len(rows.labels) // 10))
     options["min_data_in_bin"] = 3 if len(rows.labels) > 200 else 1
-    data = lightgbm.Dataset(
-        rows.inputs, rows.labels, weight=rows.weights, categorical_feature=levels, params=options
-    )
+    binning = {name: options[name] for name in _BINNING if name in options}
+
+    def dataset(rows: Rows, like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
+        return lightgbm.Dataset(
+            inputs(rows),
+            rows.labels,
+            like,
+            rows.weights,
+            categorical_feature=levels,
+            params=binning,
+        )
+
+    data = lesson.once("train", lambda: dataset(rows))
     booster = lightgbm.Booster(options, data)
     if valid:
-        booster.add_valid(
-            data.create_valid(valid.inputs, valid.labels, valid.weights, params=options), "valid"
-        )
+        booster.add_valid(lesson.once("valid", lambda: dataset(valid, data)), "valid")
     while True:
         booster.update()
         if not watch.goes_on(booster.eval_valid()[0][2] if valid else np.nan):
@@ -67,13 +86,25 @@ def _tree(block: str) -> Tree:
     return Tree(read("split_feature"), thresholds, missing_left, *children, *leaves, left_levels)
 
 
+class Boosted(Stages):
+    def __init__(self, booster: lightgbm.Booster) -> None:
+        self._forest, self._gains = as_forest(booster), booster.feature_importance("gain")
+
+    def after(self, rounds: int) -> Forest:
+        return self._forest.after(rounds)
+
+    def gains(self) -> Array:
+        return self._gains
+
+
 LEARNER = Learner(
-    lambda lesson, settings, watch: as_forest(train(lesson, settings, watch)),
-    {"learning_rate": 0.05, "min_data_in_leaf": 20, "categorical": False},
+    lambda lesson, settings, watch: Boosted(train(lesson, settings, watch)),
+    {"learning_rate": 0.05, "min_data_in_leaf": 20, "categorical": False, "most_levels": 255},
     rounds=3000,
     patience=40,
     cost=0.002,
     setup=40,
     fewest_rounds=30,
+    most_cells=1.3e8,
     boosted=True,
 )

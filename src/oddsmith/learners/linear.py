@@ -156,4 +156,5 @@ LEARNER = Learner(
     cost=0.12,
     setup=1,
     fewest_rounds=3,
+    most_cells=1.2e7,
 )

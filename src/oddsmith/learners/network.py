@@ -11,6 +11,7 @@ from typing import Literal, Self
 import numpy as np
 
 from oddsmith.arrays import Array, logit, mean_log_loss, sigmoid
+from oddsmith.execution import spans
 from oddsmith.jit import kernel
 from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
 from oddsmith.learners.normal_scores import NormalScores
@@ -128,7 +129,10 @@ def adam_step(state: Array, rate: float, shrink: float, blend: float) -> None:
 def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
     rng, rows, valid = np.random.default_rng(lesson.seed), lesson.train, lesson.valid
     inputs = Inputs.fit(lesson)
-    values, labels = inputs.transform(rows.inputs), rows.labels.astype(np.float32)
+    pieces, labels = spans(len(rows.labels), 2**15), rows.labels.astype(np.float32)
+    values = np.empty((len(labels), inputs.transform(rows.inputs[:1]).shape[1]), np.float32)
+    for piece in pieces:
+        values[piece] = inputs.transform(rows.inputs[piece])
     valid_values = inputs.transform(valid.inputs) if valid else values
     widths = [values.shape[1], *settings["layers"], 1]
     state = np.zeros((5, sum((a + 1) * b for a, b in pairwise(widths))), np.float32)
@@ -178,4 +182,5 @@ LEARNER = Learner(
     cost=0.06,
     setup=1,
     fewest_rounds=3,
+    most_cells=4e7,
 )

@@ -1,13 +1,17 @@
 """XGBoost."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import xgboost
 
 from oddsmith.arrays import Array, logit
-from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Watch
+from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch
 from oddsmith.learners.forest import Forest, Tree
 
 _FIXED = {"objective": "binary:logistic", "eval_metric": "logloss", "nthread": 1, "verbosity": 0}
@@ -30,8 +34,8 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
             ref=like,
         )
 
-    data = matrix(lesson.train)
-    valid = [matrix(lesson.valid, data)] if lesson.valid else []
+    data = lesson.once("train", lambda: matrix(lesson.train))
+    valid = [lesson.once("valid", partial(matrix, lesson.valid, data))] if lesson.valid else []
     booster = xgboost.Booster(options, [data, *valid])
     while True:
         booster.update(data, len(watch.losses))
@@ -69,13 +73,41 @@ def _tree(tree: dict[str, Any]) -> Tree:
     return Tree.of_nodes(*splits, (left, right), conditions, read("sum_hessian"), left_levels)
 
 
+@dataclass(frozen=True)
+class Boosted(Stages):
+    """A search scores with the library itself: exporting each trial would double its cost."""
+
+    booster: xgboost.Booster
+
+    def after(self, rounds: int) -> Forest:
+        return as_forest(self.booster[:rounds])
+
+    def log_odds(self, inputs: Array, rounds: Sequence[int]) -> list[Array]:
+        scores: list[Array] = []
+        for start, stop in pairwise([0, *rounds]):
+            so_far = scores[-1] if scores else None
+            if start < stop:
+                so_far = self.booster.inplace_predict(
+                    inputs, (start, stop), "margin", validate_features=False, base_margin=so_far
+                )
+            scores.append(np.asarray(so_far))
+        return scores
+
+    def gains(self) -> Array:
+        found = self.booster.get_score(importance_type="gain")
+        return np.array(
+            [found.get(f"f{column}", 0.0) for column in range(self.booster.num_features())]
+        )
+
+
 LEARNER = Learner(
-    lambda lesson, settings, watch: as_forest(train(lesson, settings, watch)),
+    lambda lesson, settings, watch: Boosted(train(lesson, settings, watch)),
     {"learning_rate": 0.05, "max_bin": 256, "categorical": False},
     rounds=3000,
     patience=40,
     cost=0.002,
     setup=60,
     fewest_rounds=30,
+    most_cells=6e7,
     boosted=True,
 )

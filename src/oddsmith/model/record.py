@@ -8,19 +8,32 @@ from oddsmith.arrays import Array
 from oddsmith.data.table import Table
 from oddsmith.decisions.metrics import Figures
 from oddsmith.features.keys import hashes
+from oddsmith.recipes.schema import Setting
 
 _SKETCH = 512
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Probabilities for labelled rows that had no part in making them."""
+    """Probabilities for labelled rows that had no part in making them, and their decisions."""
 
     method: str
     probabilities: Array
     labels: Array
     weights: Array
+    flagged: Array
     figures: Figures
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Settings that a search tried. A `stopped` trial's score is estimated from its first folds."""
+
+    settings: dict[str, Setting]
+    fold_scores: list[float]
+    score: float
+    stopped: bool
+    seconds: float
 
 
 def row_hashes(table: Table) -> Array:

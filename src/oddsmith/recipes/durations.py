@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 from fractions import Fraction
+from functools import lru_cache
 
 from oddsmith.errors import OddsmithError
 
@@ -20,6 +21,7 @@ _TERM = r"(\d+(?:\.\d+)?) *([a-z]+) *"
 _LONGEST = 100 * 366 * 86_400
 
 
+@lru_cache
 def is_duration(text: str) -> bool:
     terms = re.fullmatch(f"(?:{_TERM})+", text.strip().lower())
     return bool(terms) and all(unit in _SECONDS for _, unit in re.findall(_TERM, text.lower()))
@@ -31,6 +33,7 @@ def written(duration: str | timedelta) -> str:
     return f"{duration.total_seconds():.6f}".rstrip("0").removesuffix(".") + "s"
 
 
+@lru_cache
 def seconds(duration: str) -> Fraction:
     if isinstance(duration, str) and is_duration(duration):
         terms = re.findall(_TERM, duration.lower())

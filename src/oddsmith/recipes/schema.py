@@ -15,9 +15,11 @@ from pydantic import (
 from oddsmith.recipes.durations import seconds
 from oddsmith.recipes.event_features import EventFeature, Ties
 
-Role = Literal["number", "level", "code", "count", "target"]
+Role = Literal["number", "level", "code", "count", "target", "significant"]
 LearnerName = Literal["lightgbm", "catboost", "xgboost", "linear", "network", "extra-trees"]
 Setting = bool | int | float | str | list[int]
+Metric = Literal["auc", "log-loss", "accuracy", "f1"]
+Ranking = Literal["xgboost", "lightgbm", "f-score"]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -76,7 +78,9 @@ class Events(Section):
 
     @model_validator(mode="after")
     def _looks_ahead_only_if_it_may(self) -> Self:
-        ahead = [name for name in self.propose if name in ("totals", "next", "gap-counts")]
+        ahead: list[str] = [
+            name for name in self.propose if name in ("totals", "next", "gap-counts")
+        ]
         ahead += [feature.name for feature in self.features if feature.looks_ahead]
         ahead += ["embeddings"] if self.embeddings else []
         if ahead and not self.lookahead:
@@ -104,7 +108,47 @@ class Encodings(Section):
     pairs: int = Field(24, ge=0)
     levels: int = Field(64, ge=0)
     z: float = 4.0
-    pair_z: float = 3.0
+    pair_z: float = 2.5
+    few_values: int = Field(32, ge=2, le=32)
+    date_levels: bool = False
+    select: Literal["screen", "validation"] = "screen"
+
+
+class Significant(Section):
+    z: PositiveFloat = 5.5
+    fewest_rows: PositiveInt = 5
+    most: PositiveInt = 300
+
+
+class Range(Section):
+    low: int | float = 0
+    high: int | float = 0
+    log: bool = False
+    choices: Annotated[list[bool | int | float | str], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.choices is None and not (self.low < self.high and (self.low > 0 or not self.log)):
+            raise ValueError("give choices, or low below high (and above 0 with log)")
+        return self
+
+
+class Search(Section):
+    sampler: Literal["gp", "tpe", "random", "grid"] = "gp"
+    trials: PositiveInt = 100
+    folds: int = Field(5, ge=2)
+    metric: Metric = "auc"
+    prune: bool = True
+    share: Annotated[float, Field(gt=0, lt=1)] = 0.7
+    space: dict[str, Range] = Field(min_length=1)
+
+
+class Select(Section):
+    method: Literal["forward", "top"]
+    rank: Ranking = "xgboost"
+    keep: PositiveInt = 100
+    metric: Metric = "auc"
+    patience: PositiveInt = 3
 
 
 class Stack(Section):
@@ -122,7 +166,12 @@ class Member(Section):
     bags: int = Field(1, ge=1, le=100)
     share: PositiveFloat = 1.0
     spare: bool = False
+    search: Search | None = None
+    select: Select | None = None
+    nests: int = Field(2, ge=2)
     fitted_rounds: list[PositiveInt] | None = None
+    fitted_settings: list[dict[str, Setting]] | None = None
+    fitted_inputs: list[list[str]] | None = None
 
 
 class Recipe(Section):
@@ -137,6 +186,7 @@ class Recipe(Section):
     events: Events = Events()
     sampling: Sampling = Sampling()
     encodings: Encodings | None = None
+    significant: Significant | None = None
     stack: Stack = Stack()
     members: list[Member] = Field(min_length=1)
 

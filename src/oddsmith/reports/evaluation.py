@@ -25,7 +25,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Weights and groups come from the columns that held them at fit, where the data has them."""
     labels = model.classes.encode(require_column(frame, model.target, "the target"))
-    weights, groups, notes = np.ones(frame.height), None, []
+    weights, groups = np.ones(frame.height), None
+    notes = [model.cut.note] if model.cut.note else []
     if weight := find_column(frame, model.weight):
         weights = amounts(frame.get_column(weight), "weight", spelling.over(model.schema.spelling))
     known = (labels != UNLABELLED) & (weights > 0)
@@ -37,7 +38,8 @@ def evaluate(
     rows = model.rows(frame, spelling, history)
     probabilities = model.probabilities(rows)
     scored = probabilities[known], labels[known], weights[known]
-    evidence = Evidence("these rows", *scored, figures(*scored, groups))
+    flagged = model.flags(frame, probabilities, spelling)[known]
+    evidence = Evidence("these rows", *scored, flagged, figures(*scored, groups))
     trained_on = model.origin.overlap(model.schema.encode(rows.typed.head(_COMPARED_ROWS)))
     if trained_on > 0.5:
         notes.append(
@@ -50,7 +52,7 @@ def evaluate(
         "negative": model.classes.negative,
         "rule": model.cut.rule,
         "threshold": model.cut.threshold,
-        **performance(evidence, model.cut.flags(probabilities)[known]),
+        **performance(evidence),
         "unlabelled": int((labels == UNLABELLED).sum()),
         "training_data": trained_on > 0.5,
         "notes": notes,

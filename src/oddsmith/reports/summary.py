@@ -3,9 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
-from oddsmith.arrays import Array
+from oddsmith.decisions.metrics import at_cut
 from oddsmith.model.model import Model
 from oddsmith.model.record import Evidence
 
@@ -37,8 +35,8 @@ def summarise(model: Model) -> dict[str, Any]:
         ],
         "rule": model.cut.rule,
         "threshold": model.cut.threshold,
-        "validation": performance(validation, model.cut.flags(validation.probabilities)),
-        "test": model.test and performance(model.test, model.cut.flags(model.test.probabilities)),
+        "validation": performance(validation),
+        "test": model.test and performance(model.test),
         "notes": [*model.notes, *filter(None, [model.cut.note])],
         "seconds": origin.seconds,
         "time_budget": origin.budget,
@@ -47,28 +45,13 @@ def summarise(model: Model) -> dict[str, Any]:
     }
 
 
-def performance(evidence: Evidence, flagged: Array) -> dict[str, Any]:
+def performance(evidence: Evidence) -> dict[str, Any]:
     """The three figures with their 95% intervals, and what happens at the cut."""
-    cells = np.bincount(2 * evidence.labels + flagged, evidence.weights, 4)
-    passes, alarms, misses, hits = map(float, cells)
     estimates = asdict(evidence.figures)
-
-    def share(part: float, whole: float) -> float:
-        return part / whole if whole else 0.0
-
     return {
         "method": evidence.method,
         "rows": len(evidence.labels),
         **{name: estimate["value"] for name, estimate in estimates.items()},
         "intervals": {name: [e["low"], e["high"]] for name, e in estimates.items()},
-        "confusion": {
-            "true_positives": hits,
-            "false_positives": alarms,
-            "false_negatives": misses,
-            "true_negatives": passes,
-        },
-        "flagged": share(hits + alarms, cells.sum()),
-        "precision": share(hits, hits + alarms),
-        "recall": share(hits, hits + misses),
-        "f1": share(2 * hits, 2 * hits + alarms + misses),
+        **at_cut(evidence.labels, evidence.weights, evidence.flagged),
     }

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
+
+from oddsmith.reports.comparison import METRICS
 
 _FIGURES = {"auc": "AUC", "average_precision": "Average precision", "log_loss": "Log loss"}
 _MOST_NAMES = 24
@@ -85,18 +88,111 @@ def _performance(summary: dict[str, Any], result: dict[str, Any]) -> list[Render
         [title, f"{result[name]:.4f}", "{:.4f} to {:.4f}".format(*result["intervals"][name])]
         for name, title in _FIGURES.items()
     ]
+    table = grid([f"On {result['method']}", "Value", "95% interval"], estimates)
+    return [table, "", *_at_cut(summary, result)]
+
+
+def _at_cut(summary: dict[str, Any], result: dict[str, Any]) -> list[RenderableType]:
     hits, alarms, misses, passes = (f"{count:,.0f}" for count in result["confusion"].values())
     positive, negative = summary["positive"], summary["negative"]
+    macro = f", macro F1 {result['macro_f1']:.3f}" if "macro" in summary["rule"].lower() else ""
     return [
-        grid([f"On {result['method']}", "Value", "95% interval"], estimates),
-        "",
         plain(
             f"Cut at {summary['threshold']:.4g} for {summary['rule']}: flags "
             f"{result['flagged']:.1%}; precision {result['precision']:.3f}, "
-            f"recall {result['recall']:.3f}, F1 {result['f1']:.3f}"
+            f"recall {result['recall']:.3f}, F1 {result['f1']:.3f}{macro}"
         ),
         grid(
             ["", f"Decided {positive}", f"Decided {negative}"],
             [[f"Really {positive}", hits, misses], [f"Really {negative}", alarms, passes]],
         ),
     ]
+
+
+def decision_screen(result: dict[str, Any]) -> RenderableType:
+    method = f" ({result['method']})" if result["method"] else ""
+    lines: list[RenderableType] = [
+        plain(
+            f"Threshold {result['threshold']:.6g} for {result['rule']}{method} flags "
+            f"{result['flagged']:,} of {result['rows']:,} rows as {result['positive']}",
+            "bold",
+        )
+    ]
+    if result["set_aside"]:
+        lines.append(plain(f"Rows with no label or score, set aside: {result['set_aside']:,}"))
+    if spread := result["spread"]:
+        low, _, high = spread["flagged"]
+        lines.append(plain(f"By luck alone, 90% of best cuts flag {low:,.0f} to {high:,.0f} rows"))
+    if hedge := result["hedge"]:
+        lines.append(
+            plain(
+                "Hedge: flag {:,.0f} and {:,.0f}; ".format(*hedge["flagged"])
+                + f"the better is expected to score {hedge['expected_best']:.4f}, "
+                f"against {hedge['expected_single']:.4f} for one cut"
+            )
+        )
+    if labelled := result["labelled"]:
+        metric = f": {result['rule']} is {labelled['metric']:.4f}" if "metric" in labelled else ""
+        lines += ["", plain(f"On the labelled rows{metric}", "bold"), *_at_cut(result, labelled)]
+    return Group(*lines, *_notes(result), *(plain(f"Wrote {path}") for path in result["files"]))
+
+
+def comparison_screen(summary: dict[str, Any]) -> RenderableType:
+    parts: list[RenderableType] = []
+    for name, file in summary["files"].items():
+        models = file["models"]
+        heading = (
+            f"{name}: {file['rows']:,} rows, positive class {file['positive']}; nested validation"
+        )
+        rows = [
+            [model, *(f"{one['nested'][m]:.3f}" for m in METRICS)] for model, one in models.items()
+        ]
+        titles = [title[:4] + "." if len(title) > 7 else title for title in METRICS.values()]
+        parts += [plain(heading, "bold"), grid(["Model", *titles], rows)]
+        shortcut = [
+            [
+                model,
+                *(
+                    f"{one[k][m]:.3f}"
+                    for k in ("optimistic", "optimistic_best_fold")
+                    for m in ("accuracy", "f1")
+                ),
+            ]
+            for model, one in models.items()
+            if one["optimistic"]
+        ]
+        if shortcut:
+            parts += [
+                "",
+                grid(
+                    ["Optimistic: on the tuning folds", "Accuracy", "F1", "Best fold", "Its F1"],
+                    shortcut,
+                ),
+            ]
+        boxes = [
+            [model, len(scores), *(f"{q:.3f}" for q in np.quantile(scores, np.linspace(0, 1, 5)))]
+            for model, one in models.items()
+            if (scores := one["trial_scores"])
+        ]
+        if boxes:
+            parts += [
+                "",
+                grid(["Trial accuracy", "Trials", "Least", "25%", "Median", "75%", "Best"], boxes),
+            ]
+        parts += _notes(
+            {
+                "notes": [
+                    f"{m}: {'; '.join(one['notes'])}." for m, one in models.items() if one["notes"]
+                ]
+            }
+        )
+        parts.append("")
+    if ranks := summary["ranks"]:
+        order = sorted(ranks["auc"]["mean_ranks"], key=ranks["auc"]["mean_ranks"].get)
+        rows = [
+            [model, *(f"{one['mean_ranks'][model]:.2f}" for one in ranks.values())]
+            for model in order
+        ]
+        parts.append(grid(["Mean rank", *(METRICS[metric] for metric in ranks)], rows))
+        parts += [plain(f"{METRICS[metric]}: {one['verdict']}") for metric, one in ranks.items()]
+    return Group(*parts, *map(plain, summary["meanings"].values()))

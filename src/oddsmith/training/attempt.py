@@ -41,43 +41,68 @@ class Attempt:
     seed: int
 
     def __call__(self) -> Outcome:
-        started, rng = time.monotonic(), np.random.default_rng(self.seed)
-        sample, fold, watch = self.sample, self.data.fold, self.watch
-        library, features = learner(self.member.learner), self.data.having(self.member.inputs)
-        counts = np.bincount(sample.labels[fold.train], minlength=2)
-        shares = np.minimum(1, _most_of_a_class(self.member, counts) / counts)
-
-        def rows(places: Array, fewest: int) -> Rows:
-            """Each class thinned to its share, or weighted down to it below `fewest` rows."""
-            drawn, scale = [], np.ones(2)
-            for label, share in enumerate(shares):
-                own = places[sample.labels[places] == label]
-                size = min(len(own), max(fewest, round(share * len(own))))
-                drawn.append(own if size == len(own) else rng.choice(own, size, replace=False))
-                scale[label] = share * len(own) / max(size, 1)
-            places = np.sort(np.concatenate(drawn))
-            labels = sample.labels[places]
-            weights = (sample.weights[places] * scale[labels]).astype(np.float32)
-            return Rows(self.data.matrix(features, places), labels, weights)
-
-        train = rows(fold.train, 1)
-        lesson = Lesson(
-            features, train, rows(fold.valid, _JUDGES) if self.judged else None, self.seed
+        started, member, watch = time.monotonic(), self.member, self.watch
+        library, fold = learner(member.learner), self.number // member.bags
+        features = self.data.having(member.inputs)
+        if member.fitted_inputs:
+            features = [f for f in features if f.name in member.fitted_inputs[fold]] or features
+        tuned = member.fitted_settings[fold] if member.fitted_settings else {}
+        settings = {**library.defaults, **member.settings, **tuned}
+        settings.pop("rounds", None)
+        lesson, offset = lesson_for(
+            member, self.sample, self.data, features, self.judged, self.seed
         )
-        stages = library.fit(lesson, {**library.defaults, **self.member.settings}, watch)
-        negatives, positives = sample.kept * shares
-        offset, seconds = float(np.log(negatives / positives)), time.monotonic() - started
+        stages = library.fit(lesson, settings, watch)
+        offset -= float(np.log(settings.get("scale_pos_weight", 1)))
+        seconds = time.monotonic() - started
         return Outcome(features, stages, offset, watch.losses, watch.cut_short, seconds)
 
 
-def _most_of_a_class(member: Member, counts: Array) -> float:
-    return (member.majority_ratio or np.inf) * counts.min()
+def lesson_for(
+    member: Member,
+    sample: Sample,
+    data: FoldFeatures,
+    features: list[Feature],
+    judged: bool,
+    seed: int,
+) -> tuple[Lesson, float]:
+    """The member's draw of the fold, and the log odds that undo all the sampling."""
+    rng = np.random.default_rng(seed)
+    shares = _shares(
+        member, np.bincount(sample.labels[data.fold.train], minlength=2), len(features)
+    )
+
+    def rows(places: Array, fewest: int) -> Rows:
+        """Each class thinned to its share, or weighted down to it below `fewest` rows."""
+        drawn, scale = [], np.ones(2)
+        for label, share in enumerate(shares):
+            own = places[sample.labels[places] == label]
+            size = min(len(own), max(fewest, round(share * len(own))))
+            drawn.append(own if size == len(own) else rng.choice(own, size, replace=False))
+            scale[label] = share * len(own) / max(size, 1)
+        places = np.sort(np.concatenate(drawn))
+        labels = sample.labels[places]
+        weights = (sample.weights[places] * scale[labels]).astype(np.float32)
+        return Rows(data.matrix(features, places), labels, weights)
+
+    train = rows(data.fold.train, 1)
+    lesson = Lesson(features, train, rows(data.fold.valid, _JUDGES) if judged else None, seed)
+    negatives, positives = sample.kept * shares
+    return lesson, float(np.log(negatives / positives))
 
 
-def training_rows(member: Member, labels: Array) -> int:
-    """How many of these rows the member trains on."""
+def _shares(member: Member, counts: Array, width: int) -> Array:
+    """How much of each class the member trains on: by its ratio, and by its learner's memory."""
+    most = max(learner(member.learner).most_cells / max(width, 1), 1000)
+    drawn = np.minimum(counts, (member.majority_ratio or np.inf) * counts.min())
+    if drawn.sum() > most:
+        drawn = np.minimum(drawn, max(most / 2, most - drawn.min()))
+    return drawn / counts
+
+
+def training_cells(member: Member, labels: Array, width: int) -> int:
     counts = np.bincount(labels, minlength=2)
-    return int(np.minimum(counts, _most_of_a_class(member, counts)).sum())
+    return int(counts @ _shares(member, counts, width)) * width
 
 
 def best_rounds(curves: list[list[float]]) -> int:

@@ -6,16 +6,15 @@ from importlib.metadata import PackageNotFoundError, version
 import numpy as np
 import polars as pl
 import scipy.linalg  # noqa: F401  Loaded now, so that its BLAS is held to one thread too.
-from threadpoolctl import threadpool_limits
 
 from oddsmith import __version__
 from oddsmith.arrays import Array, mean_log_loss
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.table import Feature
-from oddsmith.decisions import curve, figures
+from oddsmith.decisions import Cut, choose_cut, curve, figures
 from oddsmith.decisions.metrics import auc
-from oddsmith.execution import Deadline
-from oddsmith.model.model import Member, Model, Part, cut_for
+from oddsmith.execution import Deadline, one_thread_each
+from oddsmith.model.model import Member, Model, Part, costs_in, frozen_rule
 from oddsmith.model.record import Evidence, Origin
 from oddsmith.model.stack import Stack
 from oddsmith.training.groundwork import Groundwork, lay_groundwork
@@ -27,6 +26,7 @@ from oddsmith.training.settling import Trained
 from oddsmith.training.sizing import resolved
 from oddsmith.training.splits import complements, deal
 from oddsmith.training.stack import cross_fitted, fit_stack
+from oddsmith.training.tuning import Tuner
 
 # Folds share training rows, so a cross-validated figure varies more than one on fresh rows.
 _WIDEN = 1.3
@@ -50,12 +50,14 @@ class Fitted:
         model = self.model
         ids = [column.name for column in model.schema.columns if column.kind == "id"]
         roles = filter(None, [model.schema.time, model.group, model.weight])
-        return model.scores(frame, self.probabilities, [*ids, *roles, model.target])
+        return model.scores(
+            frame, self.probabilities, [*ids, *roles, *model.cut.cost_columns, model.target]
+        )
 
 
 def fit(frame: pl.DataFrame, job: Job, deadline: Deadline | None = None) -> Fitted:
     """Fit a model. Pass `deadline` if some of the budget has already been spent."""
-    with threadpool_limits(1, "blas"):  # Folds run side by side, one thread each.
+    with one_thread_each():
         return _fit(frame, job, deadline or Deadline(job.budget))
 
 
@@ -64,14 +66,17 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline) -> Fitted:
     job.progress("Typing columns")
     prepared = prepare(frame, job)
     job = replace(job, recipe=resolved(prepared, job))
+    rule = frozen_rule(job.recipe.rule)
+    costs = costs_in(frame, rule.cost_columns, prepared.spelling)
     ground = lay_groundwork(frame, prepared, job, deadline, notes)
 
     training = deadline.within(deadline.left - _closing_seconds(prepared, ground, job))
-    trained = Portfolio(job, ground.sample, ground.folds, training, notes).train()
+    tuner = Tuner(ground.maker, [data.fold for data in ground.folds], job.threads, notes)
+    trained = Portfolio(job, ground.sample, ground.folds, training, notes, tuner.tuned).train()
 
     job.progress("Stacking and calibrating")
     validated = np.flatnonzero(~np.isnan(trained[0].log_odds))
-    stack, validation = _stacked(trained, ground, validated, job)
+    stack, cut, validation = _stacked(trained, ground, validated, costs, job)
     if not stack.weights.any():
         notes.append("No member did better than chance, so every row gets the base rate.")
     events = job.recipe.events.model_copy(
@@ -88,11 +93,14 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline) -> Fitted:
         derivations=ground.derivations,
         encodings=ground.encodings,
         members=[
-            _member(one, bool(weight), ground.features, validated, validation)
+            replace(
+                _member(one, bool(weight), ground.features, validated, validation),
+                trials=tuner.trials.get(one.member.name, []),
+            )
             for one, weight in zip(trained, stack.weights, strict=True)
         ],
         stack=stack,
-        cut=cut_for(job.recipe.rule, validation),
+        cut=cut,
         validation=validation,
         test=None,
         plan=job.recipe.model_copy(update=ran),
@@ -105,7 +113,7 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline) -> Fitted:
         unseen = _unseen_rows(prepared, ground)
         probabilities[unseen] = model.probabilities(ground.rows_at(unseen), job.threads)
         probabilities[ground.sample.rows[validated]] = validation.probabilities
-    model = replace(model, test=_tested(model, prepared, ground, job))
+    model = replace(model, test=_tested(model, ground, costs, job))
     model = replace(model, origin=replace(model.origin, seconds=deadline.spent))
     return Fitted(
         model, probabilities, ground.log.events if ground.history and ground.log else None
@@ -124,13 +132,13 @@ def _closing_seconds(prepared: Prepared, ground: Groundwork, job: Job) -> float:
     validated = min(len(ground.sample.labels), sum(len(data.fold.valid) for data in ground.folds))
     scored = len(_unseen_rows(prepared, ground)) if job.score_every_row else 0
     if prepared.test_start is not None:
-        scored += min(np.count_nonzero(prepared.later), _MOST_TEST_ROWS)
+        scored += min(int(np.count_nonzero(prepared.later)), _MOST_TEST_ROWS)
     return 0.1 + 4e-6 * validated + min(3e-5 * scored / job.threads, job.budget / 3)
 
 
 def _stacked(
-    trained: list[Trained], ground: Groundwork, rows: Array, job: Job
-) -> tuple[Stack, Evidence]:
+    trained: list[Trained], ground: Groundwork, rows: Array, costs: dict[str, Array], job: Job
+) -> tuple[Stack, Cut, Evidence]:
     sample, rng = ground.sample, np.random.default_rng([job.seed, 4])
     log_odds = np.column_stack([one.log_odds[rows] for one in trained])
     labels, weights = sample.labels[rows], sample.population_weights[rows]
@@ -138,11 +146,15 @@ def _stacked(
     given = log_odds, labels, weights, job.recipe.stack
     probabilities = cross_fitted(*given, complements(deal(labels, groups, 5, rng)))
     measured = figures(probabilities, labels, weights, groups, _WIDEN)
-    return fit_stack(*given), Evidence(ground.method, probabilities, labels, weights, measured)
+    cut = choose_cut(job.recipe.rule, probabilities, labels, weights)
+    flagged = cut.flags(probabilities, {name: c[sample.rows[rows]] for name, c in costs.items()})
+    evidence = Evidence(ground.method, probabilities, labels, weights, flagged, measured)
+    return fit_stack(*given), cut, evidence
 
 
-def _tested(model: Model, prepared: Prepared, ground: Groundwork, job: Job) -> Evidence | None:
+def _tested(model: Model, ground: Groundwork, costs: dict[str, Array], job: Job) -> Evidence | None:
     """The out-of-time test. Past `_MOST_TEST_ROWS`, each class is thinned and weighted back."""
+    prepared = ground.prepared
     if prepared.timeline is None or prepared.test_start is None:
         return None
     job.progress("Scoring the test period")
@@ -157,7 +169,8 @@ def _tested(model: Model, prepared: Prepared, ground: Groundwork, job: Job) -> E
     scored = model.probabilities(ground.rows_at(rows), job.threads), labels, weights
     method = f"the test from {prepared.timeline.clock.written(prepared.test_start)}"
     groups = None if prepared.groups is None else prepared.groups[rows]
-    return Evidence(method, *scored, figures(*scored, groups))
+    flagged = model.cut.flags(scored[0], {name: cost[rows] for name, cost in costs.items()})
+    return Evidence(method, *scored, flagged, figures(*scored, groups))
 
 
 def _member(
@@ -170,7 +183,7 @@ def _member(
     ]
     scored = trained.log_odds[rows], validation.labels, validation.weights
     quality = auc(curve(*scored)), mean_log_loss(*scored)
-    return Member(trained.member.name, *quality, trained.seconds, parts)
+    return Member(trained.member.name, *quality, trained.seconds, [], parts)
 
 
 def _origin(prepared: Prepared, job: Job, sketch: Array) -> Origin:

@@ -1,18 +1,24 @@
-"""Each fold's feature matrix. Whatever reads labels is chosen and fitted inside the fold."""
+"""Each fold's features. Whatever reads labels is chosen and fitted inside the fold."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
 from oddsmith.features.encodings import Encoder
 from oddsmith.features.keys import Key
 from oddsmith.features.screening import screen
+from oddsmith.features.significance import Indicators, level_z
 from oddsmith.model.model import Encoding
-from oddsmith.recipes.schema import Recipe, Role
+from oddsmith.recipes.schema import Encodings, Recipe, Role, Significant
 from oddsmith.training.sample import Sample
-from oddsmith.training.splits import Fold, lessons
+from oddsmith.training.selection import helpful_keys
+from oddsmith.training.splits import Fold, inner_folds, lessons
+
+Level = tuple[Key, int]
+_CANDIDATES_FOR_EACH_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class FoldFeatures:
     fold: Fold
     columns: dict[Feature, Array]
     keys: list[Key]
+    marked: list[Level]
 
     def having(self, roles: list[Role]) -> list[Feature]:
         return [feature for feature in self.columns if feature.role in roles]
@@ -35,32 +42,81 @@ class FoldFeatures:
 
 
 class FeatureMaker:
-    def __init__(self, sample: Sample, recipe: Recipe, seed: int) -> None:
-        self.sample, self.recipe, self.seed = sample, recipe, seed
+    def __init__(self, sample: Sample, schema: Schema, recipe: Recipe, seed: int) -> None:
+        self.sample, self.schema, self.recipe, self.seed = sample, schema, recipe, seed
         roles = [role for member in recipe.members for role in member.inputs]
         self.forward = sample.timeline is not None
         self.encoder = Encoder(
             sample.table, sample.labels, sample.weights, roles, sample.companions, self.forward
         )
+        self._indicators: dict[Level, tuple[Feature, Array]] = {}
 
     def for_fold(self, number: int, fold: Fold, own: dict[Feature, Array]) -> FoldFeatures:
-        """`own` columns are added to the table's, or take their place."""
+        """`own` columns take the place of the table's."""
         sample, rng = self.sample, np.random.default_rng([self.seed, 1, number])
-        columns = {
-            feature: values
-            for feature, values in zip(sample.table.features, sample.table.values.T, strict=True)
-            if not (self.forward and feature.nature == "date")  # Raw time does not extrapolate.
-        } | own
-        keys = []
-        if settings := self.recipe.encodings:
-            keys = screen(sample.table, sample.labels, fold.train, settings, rng, self.forward)
+        columns = sample.columns() | own
+        keys = self._keys(self.recipe.encodings, fold, rng) if self.recipe.encodings else []
         taught = lessons(sample, fold, rng) if keys else []
         for key in keys:
             for feature in self.encoder.features(key):
                 columns[feature] = self.encoder.column(key, feature.role, taught)
-        return FoldFeatures(fold, columns, keys)
+        marked = (
+            self._marked(self.recipe.significant, keys, fold) if self.recipe.significant else []
+        )
+        columns.update(map(self._indicator, marked))
+        return FoldFeatures(fold, columns, keys, marked)
 
     def for_scoring(self, folds: list[FoldFeatures]) -> list[Encoding]:
         """One set of encodings, refitted on all rows, that serves every fold's models."""
         keys = sorted({key for fold in folds for key in fold.keys})
-        return [self.encoder.frozen(keys)] if keys else []
+        encodings: list[Encoding] = [self.encoder.frozen(keys)] if keys else []
+        if marked := sorted({level for fold in folds for level in fold.marked}):
+            keys = sorted({key for key, _ in marked})
+            hashes = [
+                self.encoder.groups(k).hashes[[g for key, g in marked if key == k]] for k in keys
+            ]
+            encodings.append(Indicators(keys, hashes, [self._indicator(one)[0] for one in marked]))
+        return encodings
+
+    def _keys(self, settings: Encodings, fold: Fold, rng: np.random.Generator) -> list[Key]:
+        table, labels = self.sample.table, self.sample.labels
+        if settings.select == "screen":
+            return screen(table, labels, fold.train, settings, rng, self.forward)
+        # Screening only shortens the list here. A key is kept if it improves a validated model.
+        wider = {
+            name: _CANDIDATES_FOR_EACH_KEPT * getattr(settings, name)
+            for name in ("numbers", "pairs")
+        }
+        lenient = settings.model_copy(update={**wider, "z": 1.0, "pair_z": 1.0, "few_values": 2})
+        keys = screen(table, labels, fold.train, lenient, rng, self.forward)
+        given = [key for key in keys if len(key) == 1 and table.features[key[0]].levels]
+        added = {key: self.encoder.groups(key).of_row for key in keys if key not in given}
+        inner = inner_folds(self.sample, fold.train, 3, rng)
+        kept = (
+            list(helpful_keys(self.sample, inner[0], added, self.seed)) if inner and added else []
+        )
+        numbers, pairs = ([key for key in kept if len(key) == size] for size in (1, 2))
+        return given + sorted(numbers[: settings.numbers]) + sorted(pairs[: settings.pairs])
+
+    def _marked(self, settings: Significant, keys: list[Key], fold: Fold) -> list[Level]:
+        labels, found = self.sample.labels, {}
+        levels = [(c,) for c, feature in enumerate(self.sample.table.features) if feature.levels]
+        for key in dict.fromkeys([*levels, *keys]):
+            groups = self.encoder.groups(key)
+            rows, positives = groups.total(fold.train), groups.total(fold.train, labels)
+            z = level_z(rows, positives / np.maximum(rows, 1), labels[fold.train].mean())
+            for group in np.flatnonzero((z > settings.z) & (rows >= settings.fewest_rows)):
+                found[key, int(group)] = z[group]
+        return sorted(sorted(found, key=lambda level: -found[level])[: settings.most])
+
+    def _indicator(self, level: Level) -> tuple[Feature, Array]:
+        if level not in self._indicators:
+            (key, group), table = level, self.sample.table
+            flags = self.encoder.groups(key).of_row == group
+            parts = [
+                (table.features[column], table.values[flags.argmax(), column]) for column in key
+            ]
+            name = " and ".join(f"{f.name} = {self.schema.written(f, value)}" for f, value in parts)
+            sources = tuple(dict.fromkeys(source for f, _ in parts for source in f.sources))
+            self._indicators[level] = Feature(name, "significant", sources), flags
+        return self._indicators[level]

@@ -33,6 +33,7 @@ class Groundwork:
     derivations: list[Derivation]
     encodings: list[Encoding]
     sample: Sample
+    maker: FeatureMaker
     folds: list[FoldFeatures]
     method: str
     sketch: Array
@@ -56,7 +57,8 @@ def lay_groundwork(
     rng = np.random.default_rng(job.seed)
     schema, sample, sketch = _sampled(prepared, job, rng, notes)
     folds, method = make_folds(sample, job.recipe, rng)
-    calendar = Calendar.fit(sample.table, sample.timeline is not None)
+    date_levels = bool(job.recipe.encodings and job.recipe.encodings.date_levels)
+    calendar = Calendar.fit(sample.table, sample.timeline is not None, date_levels)
     derivations: list[Derivation] = [calendar] if calendar.features else []
     table, log, specs = sample.table, None, []
     if prepared.entities or job.recipe.events.features:
@@ -77,13 +79,13 @@ def lay_groundwork(
     for derivation in derivations:
         table = table.widened(derivation.features, derivation.transform(table))
     sample = replace(sample, table=table)
-    maker = FeatureMaker(sample, job.recipe, job.seed)
+    maker = FeatureMaker(sample, schema, job.recipe, job.seed)
     stale = [log.as_stale_as_scored(specs, sample.rows, fold) if log else {} for fold in folds]
     built = each(lambda n: maker.for_fold(n, folds[n], stale[n]), range(len(folds)), job.threads)
     history = History(specs, job.recipe.events.ties) if specs else None
     encodings = maker.for_scoring(built)
     return Groundwork(
-        prepared, schema, log, history, derivations, encodings, sample, built, method, sketch
+        prepared, schema, log, history, derivations, encodings, sample, maker, built, method, sketch
     )
 
 

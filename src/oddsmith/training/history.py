@@ -22,14 +22,14 @@ from oddsmith.recipes.event_features import Keyed, Labelled
 from oddsmith.training.job import Job
 from oddsmith.training.preparation import Prepared
 from oddsmith.training.sample import Sample
-from oddsmith.training.selection import helpful
+from oddsmith.training.selection import helpful_numbers
 from oddsmith.training.splits import Fold, forward_fold
 
 _KEPT_UNJUDGED = 4
 _TRIAL_ROWS = 120_000
 _EMBEDDED_ROWS = 2_000_000
 _CHECKED_ROWS = 10_000_000
-_SECONDS_FOR_A_KEY = 6e-8  # For each row of the log, on one thread.
+_SECONDS_FOR_A_KEY = 4e-8  # For each row of the log, on one thread.
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class EventLog:
             return list(settings.features)
         survey = self.survey()
         keys = survey.keys()
-        affordable = deadline.left * self.job.threads / (3 * _SECONDS_FOR_A_KEY * self.log.height)
+        affordable = deadline.left * self.job.threads / (2 * _SECONDS_FOR_A_KEY * self.log.height)
         if len(keys) > max(1, affordable):
             notes.append(f"Tried {max(1, int(affordable))} of {len(keys)} keys for lack of time.")
             keys = keys[: max(1, int(affordable))]
@@ -133,7 +133,9 @@ class EventLog:
         columns = self.columns(candidates, trial.rows, fold.start)
         by_name = {one.name: one for one in candidates}
         chosen: dict[str, Keyed] = {one.name: one for one in settings.features}
-        for best in islice(helpful(trial, fold, columns, self.job, deadline), settings.keep):
+        for best in islice(
+            helpful_numbers(trial, fold, columns, self.job.seed, deadline), settings.keep
+        ):
             for one in (by_name[best.name], *companions(survey, by_name[best.name])):
                 chosen.setdefault(one.name, one)
         return list(chosen.values())[: len(own) + settings.keep]
@@ -145,7 +147,8 @@ class EventLog:
             return []
         levels = [column for column in schema.modelled if column.kind == "level"]
         ranked = [n for n in self.survey().entities if n in {c.name for c in levels}]
-        by_name = {**dict(enumerate(ranked, 1)), **{column.name: column.name for column in levels}}
+        by_name: dict[int | str, str] = dict(enumerate(ranked, 1))
+        by_name |= {column.name: column.name for column in levels}
         for name in (n for one in wanted for n in one.columns if isinstance(n, str)):
             if name not in by_name or name not in self.log:
                 raise DataError(f"the recipe embeds {name!r}, which is not a column of levels.")

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +12,7 @@ from oddsmith.execution import Deadline, as_finished
 from oddsmith.learners import learner
 from oddsmith.learners.base import Watch
 from oddsmith.recipes.schema import Member
-from oddsmith.training.attempt import Attempt, Outcome, best_rounds, training_rows
+from oddsmith.training.attempt import Attempt, Outcome, best_rounds, training_cells
 from oddsmith.training.fold_features import FoldFeatures
 from oddsmith.training.job import Job
 from oddsmith.training.pace import Pace, learning_rate
@@ -33,6 +33,7 @@ class Portfolio:
     folds: list[FoldFeatures]
     deadline: Deadline
     notes: list[str]
+    tune: Callable[[Member, Deadline], Member]
     _outcomes: dict[str, dict[int, Outcome]] = field(default_factory=dict)
     _trained: dict[str, Trained] = field(default_factory=dict)
     _failed: dict[str, str] = field(default_factory=dict)
@@ -70,8 +71,8 @@ class Portfolio:
         return [data for data in self.folds for _ in range(member.bags)]
 
     def _cells(self, member: Member, data: FoldFeatures) -> int:
-        rows = training_rows(member, self.sample.labels[data.fold.train])
-        return rows * len(data.having(member.inputs))
+        width = len(data.having(member.inputs))
+        return training_cells(member, self.sample.labels[data.fold.train], width)
 
     def _attempts(self) -> Iterator[Attempt | None]:
         members = [
@@ -80,6 +81,10 @@ class Portfolio:
         for place, member in enumerate(members):
             if member.spare and not self._more_to_gain():
                 continue
+            if member.search or member.select:
+                while self._running:
+                    yield None  # Tuning uses every thread.
+                member = self._tuned(member, members[place + 1 :])
             slots = self._slots(member)
             cells = np.array([self._cells(member, data) for data in slots])
             allowance = self._allowance(member, members[place + 1 :], int(cells.mean()))
@@ -97,6 +102,14 @@ class Portfolio:
                     seconds = allowance * cells[number] / cells.mean()
                     self._running.append(self._attempt(member, number, seconds, cells[number:]))
                     yield self._running[-1]
+
+    def _tuned(self, member: Member, waiting: list[Member]) -> Member:
+        self.job.progress(f"Tuning {member.name}")
+        share = member.share / (
+            member.share + sum(other.share for other in waiting if not other.spare)
+        )
+        part = member.search.share if member.search else 0.4
+        return self.tune(member, self.deadline.within(self.deadline.left * share * part))
 
     def _more_to_gain(self) -> bool:
         return self.job.recipe.plan or len(self.sample.labels) >= _ROWS_WORTH_SPARES
@@ -126,7 +139,10 @@ class Portfolio:
         rounds, patience = member.rounds or library.rounds, library.patience
         if library.boosted:
             patience = max(10, round(patience * 0.04 / max(learning_rate(member), 0.01)))
-        if member.fitted_rounds:
+        tuned = member.fitted_settings[number // member.bags] if member.fitted_settings else {}
+        if "rounds" in tuned and not member.fitted_rounds:
+            rounds = int(str(tuned["rounds"]))
+        elif member.fitted_rounds:
             if len(member.fitted_rounds) != len(slots):
                 raise OddsmithError(
                     f"The plan's member {member.name} was fitted {len(member.fitted_rounds)} times, "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.data.table import Table
+from oddsmith.data.table import Feature, Table
 from oddsmith.features.keys import Groups
 from oddsmith.recipes.schema import Sampling
 from oddsmith.training.preparation import FEWEST_OF_A_CLASS, Prepared
@@ -29,6 +29,11 @@ class Sample:
     kept: Array
     companions: Array | None
     timeline: Timeline | None = None
+
+    def columns(self) -> dict[Feature, Array]:
+        """The table's columns that may be learnt from. Raw time does not extrapolate."""
+        pairs = zip(self.table.features, self.table.values.T, strict=True)
+        return {f: values for f, values in pairs if not (self.timeline and f.nature == "date")}
 
     def part(self, rows: Array) -> "Sample":
         companions = None if self.companions is None else self.companions[rows]

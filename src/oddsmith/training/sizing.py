@@ -1,7 +1,5 @@
 """Fitting the sample and the validation to the budget. The result is recorded in the plan."""
 
-from oddsmith.decisions import parse_rule
-from oddsmith.errors import OddsmithError
 from oddsmith.recipes.schema import Recipe, Sampling, Validation
 from oddsmith.training.job import Job
 from oddsmith.training.preparation import Prepared
@@ -15,6 +13,7 @@ _MOST_LOAD = 450_000
 _MOST_CELLS = 250_000_000
 _FEWEST_SAMPLED = 20_000
 _MAJORITY_FOR_EACH_MINORITY = 4
+_KEYS_WHEN_LARGE = 3
 _HOLDOUT_ROWS = 100_000
 
 
@@ -22,11 +21,6 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
     """The recipe with its rule, sampling and validation settled for this data and budget."""
     recipe, (negatives, positives) = job.recipe, map(int, class_counts(prepared))
     rule = job.rule or (positives > negatives and recipe.majority_rule) or recipe.rule
-    if parse_rule(rule).kind == "count":
-        raise OddsmithError(
-            f"The rule {rule!r} depends on the batch. Use a share such as top:2%, or apply it to "
-            "a file of scores with oddsmith decide."
-        )
     width = max(8, sum(kind not in ("id", "ignored") for kind in prepared.kinds.values()))
     width += recipe.events.keep if prepared.entities else 0
     majority, minority = max(negatives, positives), min(negatives, positives)
@@ -38,7 +32,21 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
         rare = minority * sampling.minority
         rows = majority * sampling.majority + rare
         validation = _validation(validation, rows, rare, width, seconds, every_row)
-    settled = {"sampling": sampling, "validation": validation, "rule": rule, "majority_rule": None}
+    encodings = recipe.encodings
+    cells = (majority * sampling.majority + minority * sampling.minority) * width
+    if encodings and recipe.sampling.adapt and cells > _HOLDOUT_LOAD * seconds:
+        # Each key adds up to three columns, which a table this large has no time for.
+        most = {
+            name: min(getattr(encodings, name), _KEYS_WHEN_LARGE) for name in ("numbers", "pairs")
+        }
+        encodings = encodings.model_copy(update=most)
+    settled = {
+        "encodings": encodings,
+        "sampling": sampling,
+        "validation": validation,
+        "rule": rule,
+        "majority_rule": None,
+    }
     return recipe.model_copy(update=settled)
 
 

@@ -128,6 +128,23 @@ def lessons(sample: Sample, fold: Fold, rng: np.random.Generator) -> list[tuple[
             fold.train[timeline.known_before(fold.start)] if fold.start is not None else fold.train
         )
         return [*earlier, (known, fold.valid)]
-    groups = None if sample.companions is None else sample.companions[fold.train]
-    inner = complements(deal(sample.labels[fold.train], groups, _INNER_FOLDS, rng))
-    return [*((fold.train[f.train], fold.train[f.valid]) for f in inner), (fold.train, fold.valid)]
+    inner = _dealt(sample, fold.train, _INNER_FOLDS, rng)
+    return [*((one.train, one.valid) for one in inner), (fold.train, fold.valid)]
+
+
+def _dealt(sample: Sample, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
+    groups = None if sample.companions is None else sample.companions[rows]
+    hands = deal(sample.labels[rows], groups, count, rng)
+    return [Fold(rows[fold.train], rows[fold.valid]) for fold in complements(hands)]
+
+
+def inner_folds(sample: Sample, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
+    """Folds within `rows`, for making a choice. Each has both classes on both sides."""
+    if sample.timeline is None:
+        folds = _dealt(sample, rows, count, rng)
+    else:
+        part = sample.part(rows)
+        starts = sample.timeline.part(rows).boundaries(np.linspace(0.55, 1, count + 1)[:-1])
+        within = (forward_fold(part, *map(int, span)) for span in pairwise([*starts, NEVER]))
+        folds = [Fold(rows[f.train], rows[f.valid], f.start) for f in within if f][::-1]
+    return [f for f in folds if all(len(set(sample.labels[r])) == 2 for r in (f.train, f.valid))]

@@ -1,0 +1,250 @@
+"""Models side by side on shared folds: by nested validation, and by the optimistic shortcut."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.data.files import Source
+from oddsmith.data.labels import Label
+from oddsmith.data.table import Feature
+from oddsmith.decisions import curve
+from oddsmith.decisions.metrics import at_cut, auc
+from oddsmith.errors import DataError, OddsmithError, suggestion
+from oddsmith.execution import Deadline, each, one_thread_each
+from oddsmith.learners import learner
+from oddsmith.learners.base import Learner, Lesson, Rows, Watch
+from oddsmith.learners.baselines import BASELINES
+from oddsmith.model.record import row_hashes
+from oddsmith.recipes import built_in, load_recipe
+from oddsmith.recipes.schema import Range, Recipe, Search, Select
+from oddsmith.training.choosing import Choice, choose
+from oddsmith.training.fit import fit
+from oddsmith.training.job import Job
+from oddsmith.training.preparation import prepare
+from oddsmith.training.sample import Sample, repeated_rows
+from oddsmith.training.splits import Fold, inner_folds
+
+SEARCHES = ("xgboost-grid", "xgboost-random", "xgboost-gp")
+FOLDS = 5
+_ONE_HOT_LEVELS = 20
+_GRID_POINTS = 3200
+_CHOOSING_PART = 0.8
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A learner with its search and its forward selection. `share` weighs its part of the budget."""
+
+    name: str
+    library: Learner
+    base: dict[str, Any]
+    search: Search
+    select: Select
+    share: float
+    most_rows: float = np.inf
+
+
+@dataclass
+class Result:
+    """Figures for each fold. `optimistic` ones come from the folds that the search itself used."""
+
+    nested: list[dict[str, float]] = field(default_factory=list)
+    optimistic: list[dict[str, float]] = field(default_factory=list)
+    trial_scores: list[float] = field(default_factory=list)
+    notes: set[str] = field(default_factory=set)
+    seconds: float = 0.0
+
+
+def contenders(names: Sequence[str], trials: int) -> dict[str, Tuned | Recipe]:
+    groups = {"baselines": list(BASELINES), "searches": list(SEARCHES)}
+    chosen: dict[str, Tuned | Recipe] = {}
+    for name in (one for asked in names for one in groups.get(asked, [asked])):
+        if name in BASELINES:
+            one = BASELINES[name]
+            grid = {setting: Range(choices=values) for setting, values in one.grid.items()}
+            search = Search(sampler="grid", metric="f1", space=grid)
+            select = Select(method="forward", rank=one.rank, metric="accuracy", patience=5)
+            chosen[name] = Tuned(
+                name, one.learner, {}, search, select, one.cost**0.5, one.most_rows
+            )
+        elif name in SEARCHES:
+            chosen[name] = _xgboost(name, trials)
+        elif name in built_in() or name.endswith(".toml"):
+            chosen[name] = load_recipe(name)
+        else:
+            known = [*groups, *BASELINES, *SEARCHES, *built_in()]
+            raise OddsmithError(f"There is no model named {name!r}. {suggestion(name, known)}")
+    return chosen
+
+
+def _xgboost(name: str, trials: int) -> Tuned:
+    """`credit-gp`'s own search and selection, on accuracy as in its paper."""
+    member, sampler = load_recipe("credit-gp").members[0], name.removeprefix("xgboost-")
+    assert member.search
+    assert member.select
+    base, space = {**member.settings, "rounds": member.rounds}, dict(member.search.space)
+    if sampler == "grid":
+        base |= {"learning_rate": 0.1, "rounds": 100}
+        space, trials = (
+            {n: r for n, r in space.items() if n not in ("learning_rate", "rounds")},
+            _GRID_POINTS,
+        )
+    changed = {"sampler": sampler, "trials": trials, "metric": "accuracy", "space": space}
+    select = member.select.model_copy(update={"metric": "accuracy"})
+    return Tuned(
+        name, learner("xgboost"), base, member.search.model_copy(update=changed), select, 3
+    )
+
+
+class Arena:
+    """One file, its folds, and its columns as the classic models take them."""
+
+    def __init__(self, source: Source, job: Job) -> None:
+        self.source, self.job = source, job
+        with source.blamed() as frame:
+            prepared = prepare(frame, job)
+            rows = np.flatnonzero(prepared.usable)
+            table, labels = (
+                prepared.schema(rows).encode(prepared.frame, rows),
+                prepared.labels[rows],
+            )
+            if np.bincount(labels).min() < 2 * FOLDS:
+                raise DataError(
+                    f"a comparison needs {2 * FOLDS} rows of each class. Add rows.", job.target
+                )
+        self.positive: Label = prepared.classes.positive
+        companions = repeated_rows(row_hashes(table), labels)
+        self.sample = Sample(
+            rows, table, labels, np.ones(len(rows), np.float32), np.ones(2), companions
+        )
+        self.folds = self._folds(np.arange(len(rows)))
+        columns: dict[str, Array] = {}
+        for feature, values in self.sample.columns().items():
+            # A missing level takes the mode, whose code is 0.
+            hot = range(min(feature.levels, _ONE_HOT_LEVELS) - (feature.levels == 2))
+            columns |= {f"{feature.name} {code}": np.nan_to_num(values) == code for code in hot}
+            columns |= {} if feature.levels else {feature.name: values}
+        self.features = [Feature(name, "number", ()) for name in columns]
+        self.matrix = np.column_stack(list(columns.values())).astype(np.float32)
+
+    def _folds(self, rows: Array) -> list[Fold]:
+        return inner_folds(self.sample, rows, FOLDS, np.random.default_rng(self.job.seed))
+
+    def _lesson(self, fold: Fold, most: float) -> Lesson:
+        def rows(places: Array) -> Rows:
+            return Rows(
+                self.matrix[places], self.sample.labels[places], self.sample.weights[places]
+            )
+
+        # Every n-th row of each class, so that a sample keeps the base rate and both classes.
+        by_class = fold.train[np.argsort(self.sample.labels[fold.train], kind="stable")]
+        drawn = by_class[
+            np.linspace(0, len(by_class) - 1, int(min(most, len(by_class)))).astype(int)
+        ]
+        return Lesson(self.features, rows(np.sort(drawn)), rows(fold.valid), self.job.seed)
+
+    def run_tuned(self, one: Tuned, deadline: Deadline) -> Result:
+        result, job = Result(), self.job
+        fits = FOLDS * (len(self.folds) + 1) * 3
+        rounds = one.base.get("rounds", 1)
+        cells = deadline.left * job.threads / fits / (one.library.cost * rounds) * 1e6
+        most = min(one.most_rows, max(1000, cells / len(self.features)))
+        if most < len(self.folds[0].train):
+            result.notes.add(f"trained on a sample of {most:,.0f} rows")
+
+        def chosen(folds: list[Fold], search: Search, parts_left: int) -> Choice:
+            limit = deadline.within(deadline.left / parts_left * _CHOOSING_PART)
+            lessons = [self._lesson(fold, most) for fold in folds]
+            choice = choose(
+                one.library, one.base, lessons, search, one.select, limit, job.threads, job.seed
+            )
+            result.notes.update(f"{step} cut short" for step in choice.cut_short)
+            return choice
+
+        def scored(pair: tuple[Fold, Choice]) -> dict[str, float]:
+            lesson = self._lesson(pair[0], most).keeping(pair[1].inputs)
+            settings = {**one.library.defaults, **one.base, **pair[1].settings}
+            rounds = settings.pop("rounds", 1)
+            stages = one.library.fit(replace(lesson, valid=None), settings, Watch(rounds, rounds))
+            assert lesson.valid
+            log_odds = stages.log_odds(lesson.valid.inputs, [rounds])[0]
+            return _figures(lesson.valid.labels, log_odds, log_odds >= 0)
+
+        # Whole trials only, so that the box plot shows real scores.
+        shortcut = chosen(
+            self.folds, one.search.model_copy(update={"prune": False}), len(self.folds) // 2 + 1
+        )
+        result.trial_scores = (
+            [trial.score for trial in shortcut.trials] if one.name in SEARCHES else []
+        )
+        result.optimistic = each(scored, [(fold, shortcut) for fold in self.folds], job.threads)
+        choices = [
+            chosen(self._folds(fold.train), one.search, len(self.folds) - number)
+            for number, fold in enumerate(self.folds)
+        ]
+        result.nested = each(scored, zip(self.folds, choices, strict=True), job.threads)
+        return result
+
+    def run_recipe(self, recipe: Recipe, deadline: Deadline) -> Result:
+        """A recipe makes its choices inside each fold's training rows, and cuts by its own rule."""
+        result = Result()
+        for number, fold in enumerate(self.folds):
+            seconds = max(0.9 * deadline.left / (len(self.folds) - number), 0.1)
+            job = replace(
+                self.job,
+                recipe=recipe,
+                positive=self.positive,
+                time_budget=seconds,
+                progress=lambda _: None,
+            )
+            train, valid = (
+                self.source.frame[self.sample.rows[rows]] for rows in (fold.train, fold.valid)
+            )
+            model = fit(train, job).model
+            probabilities = model.probabilities(model.rows(valid, job.spelling), job.threads)
+            flagged = model.flags(valid, probabilities)
+            result.nested.append(_figures(self.sample.labels[fold.valid], probabilities, flagged))
+            if any("cut short" in note or "lack of time" in note for note in model.notes):
+                result.notes.add("cut short")
+            if min(model.plan.sampling.majority, model.plan.sampling.minority) < 1:
+                result.notes.add("trained on a sample")
+        return result
+
+
+def _figures(labels: Array, scores: Array, flagged: Array) -> dict[str, float]:
+    found = at_cut(labels, None, flagged)
+    return {
+        **{name: found[name] for name in ("accuracy", "precision", "recall", "f1")},
+        "type_i_error": found["miss_rate"],
+        "type_ii_error": found["false_alarm_rate"],
+        "auc": auc(curve(scores, labels)),
+    }
+
+
+def compare(
+    arenas: dict[str, Arena], models: dict[str, Tuned | Recipe], budget: float
+) -> dict[str, dict[str, Result]]:
+    """Each pair of a file and a model gets a share of the time that is left, by size and cost."""
+    deadline, results = Deadline(budget), {name: dict[str, Result]() for name in arenas}
+    shares = {
+        (file, name): arena.matrix.size**0.4 * (model.share if isinstance(model, Tuned) else 4)
+        for file, arena in arenas.items()
+        for name, model in models.items()
+    }
+    with one_thread_each():
+        for file, name in list(shares):
+            arena, model = arenas[file], models[name]
+            arena.job.progress(f"Fitting {name} on {file}")
+            own = deadline.within(deadline.left * shares[file, name] / sum(shares.values()))
+            with arena.source.blamed():
+                result = (
+                    arena.run_tuned(model, own)
+                    if isinstance(model, Tuned)
+                    else arena.run_recipe(model, own)
+                )
+            results[file][name] = replace(result, seconds=own.spent)
+            del shares[file, name]
+    return results
