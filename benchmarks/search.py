@@ -1,17 +1,21 @@
 """Our Gaussian-process search beside a plain bayesian-optimization loop of 100 trials.
 
-Both search `credit-gp`'s space for five-fold AUC, on the same folds and both cores. Ours gets a
-third of the time that the plain loop took.
+Both search `credit-gp`'s space for five-fold AUC, on the same folds and on one core each, so two
+runs go side by side. The plain loop is charged only its processor time. Ours gets a third of that
+as wall time, and is judged on test rows by the first trial that reaches the plain loop's best.
 """
 
 import json
 import math
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 import polars as pl
 from bayes_opt import BayesianOptimization
 from bayes_opt.acquisition import ExpectedImprovement
-from harness import parser, random_split, show, timed
+from harness import parser, random_split, show
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from xgboost import XGBClassifier
@@ -31,7 +35,7 @@ SPACE = MEMBER.search.space
 
 def classifier(settings, seed):
     others = {name: value for name, value in settings.items() if name != "rounds"}
-    return XGBClassifier(n_estimators=settings["rounds"], random_state=seed, n_jobs=2, **others)
+    return XGBClassifier(n_estimators=settings["rounds"], random_state=seed, n_jobs=1, **others)
 
 
 def plain_loop(inputs, labels, folds, seed):
@@ -46,7 +50,10 @@ def plain_loop(inputs, labels, folds, seed):
     loop = BayesianOptimization(
         objective, bounds, ExpectedImprovement(xi=0.0), random_state=seed, verbose=0
     )
-    _, seconds = timed(loop.maximize, init_points=10, n_iter=90)
+    started = time.process_time()
+    with one_thread_each():
+        loop.maximize(init_points=10, n_iter=90)
+    seconds = time.process_time() - started
     return {
         "seconds": seconds,
         "score": loop.max["target"],
@@ -54,8 +61,8 @@ def plain_loop(inputs, labels, folds, seed):
     }
 
 
-def ours(inputs, labels, folds, seed, seconds):
-    deadline = Deadline(seconds)
+def ours(inputs, labels, folds, seed, plain):
+    deadline = Deadline(plain["seconds"] / 3)
     features = [Feature(str(column), "number", ()) for column in range(inputs.shape[1])]
 
     def rows(places):
@@ -65,8 +72,16 @@ def ours(inputs, labels, folds, seed, seconds):
     objective = LearnerObjective(learner("xgboost"), {}, lessons, "auc", SPACE)
     asked = MEMBER.search.model_copy(update={"trials": 5000})
     start = {**MEMBER.settings, "rounds": MEMBER.rounds}
+    scores = []
+
+    def until_reached(settings, fold, limit):
+        if len(scores) == len(folds) and np.mean(scores, axis=0).max() >= plain["score"]:
+            deadline.cancel()
+        scores[fold:] = [objective(settings, fold, limit)]
+        return scores[-1]
+
     with one_thread_each():
-        return search(asked, objective, len(folds), deadline, 2, seed, start)
+        return search(asked, until_reached, len(folds), deadline, 1, seed, start)
 
 
 def run(name, options, seed):
@@ -85,7 +100,7 @@ def run(name, options, seed):
     )
     if kept:
         kept.write_text(json.dumps(plain))
-    found = ours(inputs, labels, folds, seed, plain["seconds"] / 3)
+    found = ours(inputs, labels, folds, seed, plain)
     reached = [t.seconds for t in found.trials if not t.stopped and t.score >= plain["score"]]
 
     def test_auc(settings):
@@ -110,7 +125,11 @@ def main():
     arguments.add_argument("--seeds", type=int, default=5)
     options = arguments.parse_args()
     names = options.only or ["german", "hmeq", "mammography"]
-    runs = [run(name, options, seed) for name in names for seed in range(options.seeds)]
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        jobs = [
+            pool.submit(run, name, options, seed) for name in names for seed in range(options.seeds)
+        ]
+    runs = [job.result() for job in jobs]
     show(runs)
     print("Medians:")
     show(pl.DataFrame(runs).group_by("table", maintain_order=True).median())

@@ -25,6 +25,10 @@ class DataError(OddsmithError):
         return f"In {', '.join(place)}: {self.problem}" if place else self.problem
 
 
+class TiedClassesError(DataError):
+    """Neither label is conventional or rarer, and none was named."""
+
+
 class ModelFileError(OddsmithError):
     """A model file that cannot be opened."""
 

@@ -1,7 +1,8 @@
 """The scikit-learn front."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from os import PathLike
 from pathlib import Path
@@ -19,7 +20,7 @@ from oddsmith.data.frames import as_frame, as_series, has_names
 from oddsmith.data.labels import Label
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, TiedClassesError
 from oddsmith.execution import Deadline
 from oddsmith.model.file import load_model, save_model
 from oddsmith.model.model import Model
@@ -141,7 +142,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             supplied=[name for name in (weight, group) if name],
         )
         clock.seconds = job.budget
-        fitted = fit(frame, job, clock)
+        try:
+            fitted = fit(frame, job, clock)
+        except TiedClassesError as tie:
+            # scikit-learn requires that even classes fit. Under a rule that treats both alike,
+            # which one is called positive changes no probability and no decision.
+            if self.rule is not None:
+                raise
+            warnings.warn(f"{tie} Until then, the cut is for macro-f1.", stacklevel=2)
+            either = frame.get_column(target).drop_nulls()[0]
+            fitted = fit(frame, replace(job, positive=either, rule="macro-f1"), clock)
         self._adopt(fitted.model, has_names(X), [] if fitted.events is None else [fitted.events])
         if getattr(getattr(y, "dtype", None), "kind", "") in ("i", "u", "f"):
             self.classes_ = self.classes_.astype(getattr(y.dtype, "numpy_dtype", y.dtype))

@@ -9,7 +9,7 @@ import polars as pl
 from oddsmith.arrays import Array
 from oddsmith.data.levels import as_levels
 from oddsmith.data.spelling import MISSING_MARKS, first_row, select
-from oddsmith.errors import DataError, listed
+from oddsmith.errors import DataError, TiedClassesError, listed
 
 Label = bool | int | float | str
 UNLABELLED = -1
@@ -120,7 +120,7 @@ def find_classes(labels: pl.Series, positive: Label | None = None) -> Classes:
     elif conventional:
         chosen = conventional[0]
     elif rows[common] == rows[rare]:
-        raise DataError(
+        raise TiedClassesError(
             f"{listed(written.values())} are equally common, so neither is the rare outcome. "
             "Name the one to predict with --positive (in Python, positive=).",
             labels.name,

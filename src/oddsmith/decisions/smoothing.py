@@ -7,15 +7,18 @@ from oddsmith.decisions.calibration import fit_logistic
 from oddsmith.decisions.curve import Curve
 
 _KNOTS = 9
+_STIFFNESS = 30.0
+_REAL_PART = 0.3
 _MOST_CELLS = 1000
 
 
-def smoothed(ranked: Curve, rows: int, stiffness: float = 30.0) -> Curve:
-    """The curve that the scores would give if each label were its fitted probability.
+def smoothed(ranked: Curve, rows: int) -> Curve:
+    """The curve that the scores would give if each label were mostly its fitted probability.
 
     The fit is a straight line in the log odds, allowed to bend at a few knots where there are
     enough labels to show a bend. So it is the expected confusion on few rows of calibrated
-    scores, and approaches the real curve on many rows of any scores.
+    scores, and approaches the real curve on many rows of any scores. A part of the real label is
+    kept, for steps too sharp for the fit.
     """
     scores = ranked.scores[1:]
     sizes, hits = np.diff(ranked.flagged), np.diff(ranked.true_positives)
@@ -38,7 +41,7 @@ def smoothed(ranked: Curve, rows: int, stiffness: float = 30.0) -> Curve:
     inputs = np.column_stack([middles, np.maximum(middles[:, None] - knots[1:-1], 0)])
     weights = np.append(positives, np.maximum(totals - positives, 0))
     labels, held = np.repeat([1.0, 0.0], len(totals)), weights > 0
-    penalty = np.diag([0, *[stiffness] * (len(knots) - 2)]) / weights[held].mean()
+    penalty = np.diag([0, *[_STIFFNESS] * (len(knots) - 2)]) / weights[held].mean()
     fit = fit_logistic(
         np.vstack([inputs, inputs])[held], labels[held], weights[held], penalty, True
     )
@@ -46,4 +49,5 @@ def smoothed(ranked: Curve, rows: int, stiffness: float = 30.0) -> Curve:
     corners = np.concatenate([[axis[-1] - 1], knots[1:-1], [axis[0] + 1]])
     heights = fit(np.column_stack([corners, np.maximum(corners[:, None] - knots[1:-1], 0)]))
     expected = np.append(0, np.cumsum(sigmoid(np.interp(axis, corners, heights)) * sizes))
+    expected += _REAL_PART * (ranked.true_positives - expected)
     return Curve(ranked.scores, expected, ranked.flagged - expected)

@@ -71,6 +71,15 @@ class LevelVectors:
         )
 
 
+def rough_seconds(settings: Embedding, rows: int, levels: int) -> float:
+    """On one thread, where the first column has that many levels."""
+    own = {
+        "lda": 1.2e-3 * min(levels, _LDA_DOCUMENTS) + 1.5e-4 * min(levels, _MOST_LEVELS),
+        "fm": 5e-6 * settings.size * min(rows, _MOST_TRIPLES),
+    }
+    return 0.15 + 5e-7 * rows + own.get(settings.method, 0)
+
+
 def _factor_matrix(
     places: Sequence[Array], amounts: Array, sizes: list[int], settings: Embedding, seed: int
 ) -> list[Array]:

@@ -23,6 +23,11 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
     kinds = ["c" if native and feature.levels else "q" for feature in lesson.features]
 
     def matrix(rows: Rows, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
+        if like and native:  # Binned, a level that training lacked would pass for its neighbour.
+            typed: dict[str, Any] = {"feature_types": kinds, "enable_categorical": True}
+            return xgboost.DMatrix(
+                rows.inputs, rows.labels, weight=rows.weights, nthread=1, **typed
+            )
         return xgboost.QuantileDMatrix(
             rows.inputs,
             rows.labels,
@@ -88,7 +93,11 @@ class Boosted(Stages):
             so_far = scores[-1] if scores else None
             if start < stop:
                 so_far = self.booster.inplace_predict(
-                    inputs, (start, stop), "margin", validate_features=False, base_margin=so_far
+                    inputs,
+                    iteration_range=(start, stop),
+                    predict_type="margin",
+                    validate_features=False,
+                    base_margin=so_far,
                 )
             scores.append(np.asarray(so_far))
         return scores

@@ -150,6 +150,8 @@ class Labelled(Keyed):
     periods: int | None = None
 
     def _check(self, settings: dict[str, Any]) -> None:
+        object.__setattr__(self, "period", self.period or "")  # TOML has no way to write None.
+        settings["period"] = self.period or None
         super()._check(settings)
         if self.periods and not self.period:
             raise OddsmithError(f"{type(self).__name__} has periods but no period. Give one.")

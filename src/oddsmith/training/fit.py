@@ -79,10 +79,12 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline) -> Fitted:
     stack, cut, validation = _stacked(trained, ground, validated, costs, job)
     if not stack.weights.any():
         notes.append("No member did better than chance, so every row gets the base rate.")
-    events = job.recipe.events.model_copy(
-        update={"propose": [], "features": ground.history.specs if ground.history else []}
-    )
-    ran = {"plan": True, "seed": job.seed, "events": events, "members": [t.member for t in trained]}
+    ran = {
+        "plan": True,
+        "seed": job.seed,
+        "events": ground.events,
+        "members": [t.member for t in trained],
+    }
     model = Model(
         target=prepared.target,
         classes=prepared.classes,
@@ -143,7 +145,7 @@ def _stacked(
     log_odds = np.column_stack([one.log_odds[rows] for one in trained])
     labels, weights = sample.labels[rows], sample.population_weights[rows]
     groups = None if sample.companions is None else sample.companions[rows]
-    given = log_odds, labels, weights, job.recipe.stack
+    given = log_odds, labels, weights, job.recipe.stack, sample.timeline is not None
     probabilities = cross_fitted(*given, complements(deal(labels, groups, 5, rng)))
     measured = figures(probabilities, labels, weights, groups, _WIDEN)
     cut = choose_cut(job.recipe.rule, probabilities, labels, weights)

@@ -14,6 +14,7 @@ from oddsmith.features.calendar import Calendar
 from oddsmith.model.model import Derivation, Encoding
 from oddsmith.model.record import Origin, row_hashes
 from oddsmith.model.rows import Rows
+from oddsmith.recipes.schema import Events
 from oddsmith.training.fold_features import FeatureMaker, FoldFeatures
 from oddsmith.training.history import EventLog, duplicate_notes
 from oddsmith.training.job import Job
@@ -21,14 +22,18 @@ from oddsmith.training.preparation import Prepared
 from oddsmith.training.sample import Sample, draw, repeated_rows
 from oddsmith.training.splits import make_folds
 
+_EMBEDDING_PART = 0.1  # Of the budget, at most, for each.
 _HISTORY_PART = 0.25  # Of the budget, at most, for choosing event features.
 
 
 @dataclass(frozen=True)
 class Groundwork:
+    """`events` is the recipe's section as it really ran."""
+
     prepared: Prepared
     schema: Schema
     log: EventLog | None
+    events: Events
     history: History | None
     derivations: list[Derivation]
     encodings: list[Encoding]
@@ -60,6 +65,7 @@ def lay_groundwork(
     date_levels = bool(job.recipe.encodings and job.recipe.encodings.date_levels)
     calendar = Calendar.fit(sample.table, sample.timeline is not None, date_levels)
     derivations: list[Derivation] = [calendar] if calendar.features else []
+    events = job.recipe.events.model_copy(update={"propose": [], "embeddings": []})
     table, log, specs = sample.table, None, []
     if prepared.entities or job.recipe.events.features:
         job.progress("Choosing history features")
@@ -73,7 +79,9 @@ def lay_groundwork(
         columns = log.columns(specs, sample.rows)
         table = table.widened(list(columns), np.array(list(columns.values())).T)
         del columns
-        derivations += log.embeddings(schema)
+        embedded, vectors = log.embeddings(schema, _EMBEDDING_PART * job.budget, notes)
+        events = events.model_copy(update={"features": specs, "embeddings": embedded})
+        derivations += vectors
 
     job.progress("Building features")
     for derivation in derivations:
@@ -85,7 +93,18 @@ def lay_groundwork(
     history = History(specs, job.recipe.events.ties) if specs else None
     encodings = maker.for_scoring(built)
     return Groundwork(
-        prepared, schema, log, history, derivations, encodings, sample, maker, built, method, sketch
+        prepared,
+        schema,
+        log,
+        events,
+        history,
+        derivations,
+        encodings,
+        sample,
+        maker,
+        built,
+        method,
+        sketch,
     )
 
 

@@ -14,7 +14,8 @@ from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
 from oddsmith.errors import DataError, OddsmithError, suggestion
 from oddsmith.events.duplicates import duplicate_order
-from oddsmith.events.embeddings import LevelVectors
+from oddsmith.events.embeddings import LevelVectors, rough_seconds
+from oddsmith.recipes.schema import Embedding
 from oddsmith.events.history import History, LogReader
 from oddsmith.events.proposals import Survey, companions, propose
 from oddsmith.execution import Deadline, each
@@ -140,11 +141,13 @@ class EventLog:
                 chosen.setdefault(one.name, one)
         return list(chosen.values())[: len(own) + settings.keep]
 
-    def embeddings(self, schema: Schema) -> list[LevelVectors]:
-        """Those of the recipe's embeddings whose columns exist. Numbers rank the entities."""
+    def embeddings(
+        self, schema: Schema, seconds: float, notes: list[str]
+    ) -> tuple[list[Embedding], list[LevelVectors]]:
+        """Those of the recipe's embeddings whose columns exist and that fit in the seconds."""
         wanted = self.job.recipe.events.embeddings
         if not wanted:
-            return []
+            return [], []
         levels = [column for column in schema.modelled if column.kind == "level"]
         ranked = [n for n in self.survey().entities if n in {c.name for c in levels}]
         by_name: dict[int | str, str] = dict(enumerate(ranked, 1))
@@ -153,17 +156,28 @@ class EventLog:
             if name not in by_name or name not in self.log:
                 raise DataError(f"the recipe embeds {name!r}, which is not a column of levels.")
         wanted = [one for one in wanted if all(column in by_name for column in one.columns)]
+        rows, sizes = min(self.log.height, _EMBEDDED_ROWS), {c.name: len(c.levels) for c in levels}
+        slow = [
+            one
+            for one in wanted
+            if rough_seconds(one, rows, sizes[by_name[one.columns[0]]]) > seconds
+        ]
+        if slow:
+            notes.append(
+                f"Embeddings left out for lack of time: {', '.join(one.method for one in slow)}."
+            )
+        wanted = [one for one in wanted if one not in slow]
         used = {by_name[column] for one in wanted for column in one.columns}
         narrow = replace(schema, columns=[column for column in levels if column.name in used])
         table = narrow.encode(self.log.gather_every(1 + self.log.height // _EMBEDDED_ROWS))
         names, whole = [f.name for f in table.features], [f.name for f in schema.features]
 
-        def fitted(one: Any) -> LevelVectors:
+        def fitted(one: Embedding) -> LevelVectors:
             columns = [by_name[column] for column in one.columns]
             vectors = LevelVectors.fit(table, list(map(names.index, columns)), one, self.job.seed)
             return replace(vectors, columns=list(map(whole.index, columns)))
 
-        return each(fitted, wanted, self.job.threads)
+        return wanted, each(fitted, wanted, self.job.threads)
 
 
 def duplicate_notes(prepared: Prepared) -> list[str]:

@@ -163,7 +163,7 @@ def _in_time(prepared: Prepared, times: pl.Series, job: Job) -> Prepared:
 
 
 def _require_enough(label: object, rows: Array, groups: Array | None, target: str) -> None:
-    count = np.count_nonzero(rows) if groups is None else len(np.unique(groups[rows]))
+    count = int(np.count_nonzero(rows)) if groups is None else len(np.unique(groups[rows]))
     if count < FEWEST_OF_A_CLASS:
         unit = "row" if groups is None else "group"
         raise DataError(

@@ -14,6 +14,7 @@ from oddsmith.training.sample import Sample
 from oddsmith.training.timeline import Timeline
 
 _INNER_FOLDS = 5
+_FEWEST_IN_LAST = 30
 _FORWARD_BLOCKS = 12
 
 
@@ -96,7 +97,9 @@ def _forward_folds(sample: Sample, timeline: Timeline, settings: Forward) -> tup
         hour, length = clock.span(3600), clock.span(seconds(settings.last))
         unit = hour if length % hour == 0 else 1
         by_length = (ticks.max() // unit + 1) * unit - length * np.arange(settings.folds, 0, -1)
-        starts = by_length if (ticks < by_length[0]).mean() > 0.25 else starts
+        later = ticks >= by_length[0]
+        enough = np.bincount(sample.labels[later], minlength=2).min() >= _FEWEST_IN_LAST
+        starts = by_length if enough and later.mean() < 0.75 else starts
     folds = [forward_fold(sample, *map(int, span)) for span in pairwise([*starts, NEVER])]
     kept = [fold for fold in reversed(folds) if fold]
     if settings.hours is not None:

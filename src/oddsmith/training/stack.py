@@ -4,16 +4,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.arrays import Array, sigmoid
+from oddsmith.arrays import Array, logit, sigmoid
 from oddsmith.decisions.calibration import calibrate, fit_logistic
 from oddsmith.model.stack import Stack
 from oddsmith.recipes import schema
 from oddsmith.training.splits import Fold
 
+_MOST_STRETCH = 1.05
 _LEAST_SHARE = 0.02  # A member with less of the weight is not worth its scoring time.
 
 
-def fit_stack(log_odds: Array, labels: Array, weights: Array, settings: schema.Stack) -> Stack:
+def fit_stack(
+    log_odds: Array, labels: Array, weights: Array, settings: schema.Stack, refitted: bool
+) -> Stack:
+    """With `refitted`, the stack will be given the scores of models that learnt from more rows.
+
+    Those are bolder than the ones validated, so stretching them as well would overshoot.
+    """
+    stack = _fit(log_odds, labels, weights, settings)
+    stretch = stack.weights.sum() / _MOST_STRETCH
+    if not refitted or stretch <= 1 or stack.quantiles is not None:
+        return stack
+    held, intercept = Stack(stack.weights / stretch, 0.0), 0.0
+    combined, wanted = held(log_odds), logit(np.average(labels, weights=weights))
+    for _ in range(30):
+        intercept += float(
+            wanted - logit(np.average(sigmoid(combined + intercept), weights=weights))
+        )
+    return replace(held, intercept=intercept)
+
+
+def _fit(log_odds: Array, labels: Array, weights: Array, settings: schema.Stack) -> Stack:
     members = log_odds.shape[1]
     if settings.method == "logistic":
         return _logistic(log_odds, labels, weights, settings.shrinkage)
@@ -44,11 +65,18 @@ def _logistic(log_odds: Array, labels: Array, weights: Array, shrinkage: float) 
 
 
 def cross_fitted(
-    log_odds: Array, labels: Array, weights: Array, settings: schema.Stack, folds: list[Fold]
+    log_odds: Array,
+    labels: Array,
+    weights: Array,
+    settings: schema.Stack,
+    refitted: bool,
+    folds: list[Fold],
 ) -> Array:
     """Each row's probability from a stack that did not see it."""
     probabilities = np.empty(len(labels))
     for fold in folds:
-        stack = fit_stack(log_odds[fold.train], labels[fold.train], weights[fold.train], settings)
+        stack = fit_stack(
+            log_odds[fold.train], labels[fold.train], weights[fold.train], settings, refitted
+        )
         probabilities[fold.valid] = sigmoid(stack(log_odds[fold.valid]))
     return probabilities

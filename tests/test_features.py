@@ -1,0 +1,101 @@
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenarios import inputs, small
+
+from oddsmith import Classifier
+from oddsmith.data.schema import Column, Schema
+from oddsmith.data.table import Feature, Table
+from oddsmith.features.calendar import Calendar
+from oddsmith.features.encodings import Encoder
+from oddsmith.features.screening import screen
+from oddsmith.features.significance import level_z
+from oddsmith.model.stack import Stack
+from oddsmith.recipes.schema import Encodings
+
+
+def table(*columns):
+    features = [Feature(str(n), "number", (str(n),)) for n in range(len(columns))]
+    return Table(features, np.column_stack(columns).astype(float))
+
+
+@given(seed=st.integers(0, 10**6))
+def test_looked_up_counts_and_targets_match_their_definition(seed):
+    rng = np.random.default_rng(seed)
+    known, new = (table(*rng.choice([0, 1, 2.5, 10**12, np.nan], (3, n))) for n in (30, 20))
+    labels, keys = rng.integers(2, size=30), [(0,), (0, 1), (0, 1, 2)]
+    encoder = Encoder(known, labels, np.ones(30), ["count", "target"])
+    found, prior = encoder.frozen(keys).transform(new), (labels.sum() + 0.5) / 31
+    for place, key in enumerate(keys):
+        for row, values in enumerate(new.values):
+            same = np.isclose(known.values[:, key], values[list(key)], equal_nan=True).all(axis=1)
+            rate = (labels[same].sum() + 5 * prior) / (same.sum() + 5)
+            expected = same.sum(), np.log(rate / (1 - rate) * (1 - prior) / prior)
+            np.testing.assert_allclose(found[row, 2 * place : 2 * place + 2], expected, atol=1e-5)
+
+
+def test_a_training_row_and_its_group_are_left_out_of_its_count():
+    rows, ones = table([7, 7, 7, 8]), np.ones(4)
+    assert Encoder(rows, ones, ones, ["count"]).column((0,), "count", []).tolist() == [2, 2, 2, 0]
+    grouped = Encoder(rows, ones, ones, ["count"], np.array([0, 0, 1, 2]))
+    assert grouped.column((0,), "count", []).tolist() == [1, 1, 2, 0]
+
+
+def test_screening_finds_codes_and_interactions_but_not_quantities():
+    rng = np.random.default_rng(0)
+    code, amount, (a, b) = (
+        rng.integers(500, size=9000),
+        rng.integers(500, size=9000),
+        rng.integers(4, size=(2, 9000)),
+    )
+    signal = rng.normal(size=500)[code] + amount / 250 + (a + b) % 2 - 2
+    labels = (rng.logistic(size=9000) < signal).astype(int)
+    assert screen(table(code, amount, a, b), labels, np.arange(9000), Encodings(), rng) == [
+        (0,),
+        (2, 3),
+    ]
+
+
+def test_screening_stays_quiet_on_noise_with_rare_positives():
+    rng = np.random.default_rng(0)
+    noise, labels = table(*rng.integers(3000, size=(60, 20_000))), rng.random(20_000) < 0.005
+    assert screen(noise, labels.astype(int), np.arange(20_000), Encodings(), rng) == []
+
+
+def test_calendar_parts():
+    moments = pl.DataFrame({"at": [datetime(2020, 2, 29, 13, 30), datetime(2023, 12, 31), None]})
+    rows = Schema([Column("at", "date")]).encode(moments)
+    for levels, first in ((False, [13.5, 5, 29, 2]), (True, [2020, 601, 29])):
+        parts = Calendar.fit(rows, False, levels).transform(rows)
+        assert parts[0].tolist() == first
+        assert np.isnan(parts[2]).all()
+
+
+def test_method_a_check_value_for_a_significant_level():
+    assert level_z(599, 0.969942, 0.892689) == pytest.approx(6.109, abs=5e-4)
+
+
+def test_method_a_check_value_for_the_stack():
+    p = np.array([[0.2, 0.9], [0.97, 0.6]])
+    a, b = (q[:, 0] ** 0.37 * q[:, 1] ** 0.63 for q in (p, 1 - p))
+    log_odds = Stack(np.array([0.37, 0.63]), 0.0)(np.log(p / (1 - p)))
+    np.testing.assert_allclose(1 / (1 + np.exp(-log_odds)), a / (a + b))
+
+
+def test_loan_stack_marks_significant_levels_and_keeps_a_cross_that_helps():
+    rng = np.random.default_rng(0)
+    state, bank = rng.choice(list("abcdefghijkl"), (2, 5000))
+    labels = rng.logistic(size=5000) < 2.5 * (state == "c") + 3 * (state == bank) - 2.5
+    rows = pl.DataFrame({"state": state, "bank": bank, "noise": rng.normal(size=5000)})
+    recipe = small("loan-stack")
+    recipe = recipe.model_copy(
+        update={"validation": recipe.validation.model_copy(update={"folds": 7})}
+    )
+    model = Classifier(recipe).fit(inputs(rows), labels).model_
+    names = [feature.name for encoding in model.encodings for feature in encoding.features]
+    assert {"state = c", "code(state, bank)"} <= set(names)
+    assert (model.validation.method, model.cut.rule) == ("7-fold cross-validation", "macro-f1")

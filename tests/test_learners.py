@@ -1,0 +1,182 @@
+"""Every learner is enrolled by its name. Libraries' own predictors are the oracle for trees."""
+
+from typing import get_args
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from oddsmith.arrays import mean_log_loss
+from oddsmith.data.table import Feature
+from oddsmith.execution import Deadline
+from oddsmith.learners import catboost, learner, lightgbm, network, xgboost
+from oddsmith.learners.base import Lesson, Rows, Watch
+from oddsmith.learners.forest import Forest, Tree
+from oddsmith.learners.linear import ridge_step
+from oddsmith.learners.normal_scores import NormalScores
+from oddsmith.recipes.schema import LearnerName
+from oddsmith.training.settling import rounds_to_keep
+
+FEATURES = [Feature("a", "number", ()), Feature("b", "number", ()), Feature("c", "level", (), 9)]
+
+
+def rows(seed, size=900):
+    rng = np.random.default_rng(seed)
+    values = np.column_stack(
+        [rng.normal(size=(size, 2)).round(1), rng.integers(9 + seed, size=size)]
+    )
+    labels = rng.logistic(size=size) < 2 * values[:, 0] + 2 * (values[:, 2] % 2) - 1
+    # Later draws have gaps in a column that had none, and an unseen level.
+    values[rng.random(values.shape) < [0.1, 0.1 * seed, 0.1]] = np.nan
+    return Rows(values.astype(np.float32), labels.astype(np.int8), np.ones(size, np.float32))
+
+
+def lesson(judged=True):
+    return Lesson(FEATURES, rows(0), rows(1) if judged else None, 0)
+
+
+@pytest.mark.parametrize("name", get_args(LearnerName))
+def test_a_learner_learns_repeats_itself_and_ignores_the_batch(name):
+    library, new = learner(name), rows(1)
+    longer = library.fit(lesson(), library.defaults, Watch(6, 99)).after(4)
+    exact = library.fit(lesson(judged=False), library.defaults, Watch(4, 99)).after(4)
+    together = longer.predict(new.inputs)
+    assert roc_auc_score(new.labels, together) > 0.72
+    np.testing.assert_allclose(exact.predict(new.inputs), together, atol=1e-9)
+    alone = [longer.predict(new.inputs[row : row + 1])[0] for row in range(20)]
+    np.testing.assert_allclose(alone, together[:20], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", get_args(LearnerName))
+def test_a_learner_stops_at_its_deadline(name):
+    library, watch = learner(name), Watch(50, 99, Deadline(0))
+    stages = library.fit(lesson(), library.defaults, watch)
+    assert (len(watch.losses), watch.cut_short) == (1, True)
+    assert np.isfinite(stages.after(1).predict(rows(1).inputs)).all()
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+@pytest.mark.parametrize("module", [lightgbm, xgboost, catboost])
+def test_exported_trees_score_as_their_library_does(module, categorical):
+    settings, new = {**module.LEARNER.defaults, "categorical": categorical}, rows(1)
+    watch = Watch(30, 99)
+    stages = module.LEARNER.fit(lesson(), settings, watch)
+    ours = stages.after(30).predict(new.inputs)
+    # The library computed this loss itself, from its own scores for the same rows.
+    assert mean_log_loss(ours, new.labels, new.weights) == pytest.approx(watch.losses[-1], abs=1e-6)
+    np.testing.assert_allclose(stages.log_odds(new.inputs, [7, 7, 30])[2], ours, atol=1e-5)
+
+
+def random_tree(rng):
+    left, right, leaves = [], [], []
+
+    def grow(depth):
+        if depth == 0 or rng.random() < 0.3:
+            leaves.append(rng.integers(-9, 9))
+            return ~(len(leaves) - 1)
+        split = len(left)
+        left.append(0)
+        right.append(0)
+        left[split], right[split] = grow(depth - 1), grow(depth - 1)
+        return split
+
+    grow(4)
+    size = len(left)
+    levels = {s: np.flatnonzero(rng.random(4) < 0.5) for s in range(size) if rng.random() < 0.3}
+    tests = rng.integers(3, size=size), rng.integers(8, size=size) / 2, rng.random(size) < 0.5
+    children = np.array(left, int), np.array(right, int)
+    return Tree(*tests, *children, np.array(leaves, float), np.ones(len(leaves)), levels)
+
+
+def walk_slowly(tree, row):
+    node = 0 if len(tree.feature) else -1
+    while node >= 0:
+        value = row[tree.feature[node]]
+        if np.isnan(value):
+            left = tree.missing_left[node]
+        elif node in tree.left_levels:
+            left = value in tree.left_levels[node]
+        else:
+            left = value <= tree.threshold[node]
+        node = tree.left[node] if left else tree.right[node]
+    return tree.leaf_value[~node]
+
+
+@given(seed=st.integers(0, 10**6), count=st.integers(1, 20), kept=st.integers(1, 20))
+def test_the_walk_matches_its_definition(seed, count, kept):
+    rng = np.random.default_rng(seed)
+    trees = [random_tree(rng) for _ in range(count)]
+    values = rng.choice([0, 1, 2, 3, 4, 9, np.nan], (140, 3)).astype(np.float32)
+    expected = [sum(walk_slowly(tree, row) for tree in trees[:kept]) for row in values]
+    assert Forest.of(trees).after(kept).predict(values).tolist() == expected
+
+
+def test_trees_that_point_outside_their_arrays_are_refused():
+    forest = lightgbm.LEARNER.fit(lesson(), lightgbm.LEARNER.defaults, Watch(2, 9)).after(2)
+    forest.splits[0, 2] = 10**6
+    with pytest.raises(ValueError, match="outside"):
+        forest.predict(rows(1).inputs)
+
+
+@given(seed=st.integers(0, 10**6), distinct=st.integers(1, 200))
+def test_normal_scores_match_interpolation(seed, distinct):
+    rng = np.random.default_rng(seed)
+    fitted = NormalScores.fit(
+        rng.integers(distinct, size=(100, 1)).astype(np.float32), np.array([0])
+    )
+    values = np.append(rng.integers(-4, 2 * distinct + 4, 50) / 2, np.nan).astype(np.float32)
+    knots, first = np.unique(fitted.knots[0], return_index=True)
+    expected = np.where(np.isnan(values), np.nan, np.interp(values, knots, fitted.scores[0][first]))
+    np.testing.assert_allclose(fitted.transform(values[:, None])[:, 0], expected, atol=1e-5)
+
+
+def test_ridge_steps_reach_scikit_learns_answer():
+    data = rows(0)
+    matrix, fit = csr_array(np.nan_to_num(data.inputs)), np.zeros(4)
+    for _ in range(5):
+        fit = ridge_step(matrix, data.labels, data.weights, 4.0, fit, matrix.power(2))
+    oracle = LogisticRegression(C=0.25, solver="newton-cholesky").fit(matrix, data.labels)
+    np.testing.assert_allclose(fit, [*oracle.coef_[0], *oracle.intercept_], atol=2e-3)
+
+
+def test_the_networks_gradient_matches_differences():
+    rng = np.random.default_rng(0)
+    layers = [rng.normal(size=shape) for shape in ((4, 5), (6, 3), (4, 1))]
+    gradients = [np.empty_like(layer) for layer in layers]
+    values, labels, weights = rng.normal(size=(30, 3)), rng.integers(2, size=30), np.ones(30)
+    network.backpropagate(layers, gradients, (values, labels, weights), [1.0, 1.0])
+    before = mean_log_loss(network._forward(layers, values), labels, weights)
+    for layer, gradient in zip(layers, gradients, strict=True):
+        for place in np.ndindex(layer.shape):
+            layer[place] += 1e-6
+            after = mean_log_loss(network._forward(layers, values), labels, weights)
+            layer[place] -= 1e-6
+            assert gradient[place] == pytest.approx((after - before) / 1e-6, abs=1e-4)
+
+
+@given(seed=st.integers(0, 10**6))
+def test_adam_matches_its_definition(seed):
+    state = np.random.default_rng(seed).random((5, 20), np.float32)
+    weights, gradients, first, second, averaged = state.astype(float)
+    first, second = 0.9 * first + 0.1 * gradients, 0.98 * second + 0.02 * gradients**2
+    weights = 0.99 * weights - 0.01 * first / np.sqrt(second)
+    network.adam_step(state, 0.01, 0.99, 0.25)
+    expected = [weights, gradients, first, second, 0.75 * averaged + 0.25 * weights]
+    np.testing.assert_allclose(state, expected, atol=1e-5)
+
+
+def test_a_missing_gap_counts_as_longer_than_any_and_other_gaps_take_the_mean():
+    features = [Feature("a", "number", (), nature="gap"), *FEATURES[1:]]
+    prepared = network.Inputs.fit(Lesson(features, rows(1), None, 0))
+    gap, other = prepared.transform(np.float32([[np.nan, np.nan, 0]]))[0, :2]
+    assert gap >= np.quantile(prepared.transform(rows(1).inputs)[:, 0], 0.99)
+    assert other == 0
+
+
+def test_a_folds_rounds_are_chosen_by_the_other_folds():
+    curves = [[3, 2, 1], [3, 1, 2], [3, 1, 2]]
+    assert rounds_to_keep(curves, [np.array([n]) for n in range(3)], 3)[0] == 2
