@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class OddsmithError(ValueError):
@@ -15,14 +17,30 @@ class DataError(OddsmithError):
         super().__init__(problem)
         self.problem, self.column, self.row = problem, column, row
         self.file: str | None = None
+        self.line: int | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problem,), self.__dict__
 
     def __str__(self) -> str:
         place = [self.file] if self.file else []
         if self.column is not None:
             place.append(f"column {self.column!r}")
         if self.row is not None:
-            place.append(f"data row {self.row + 1:,}")
+            place.append(f"data row {self.row + 1:,}" + f" (line {self.line})" * bool(self.line))
         return f"In {', '.join(place)}: {self.problem}" if place else self.problem
+
+
+class AbsentColumnError(DataError):
+    """A column that is needed is not there."""
+
+    wanted = ""
+
+
+class UnreadableError(DataError):
+    """Cells that are not of their column's kind. `rows` has every row with such a cell."""
+
+    rows: Any = ()
 
 
 class TiedClassesError(DataError):
@@ -31,6 +49,21 @@ class TiedClassesError(DataError):
 
 class ModelFileError(OddsmithError):
     """A model file that cannot be opened."""
+
+
+class MissingExtraError(OddsmithError):
+    """An optional dependency is not installed."""
+
+
+def from_extra(module: str, extra: str, purpose: str) -> Any:
+    """A module that comes with an extra, or an error that says how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs the {extra} extra ({error}). In oddsmith's folder, run: "
+            f'pip install ".[{extra}]"'
+        ) from None
 
 
 def listed(values: Iterable[object], most: int = 12) -> str:

@@ -15,19 +15,28 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from oddsmith.arrays import Array
-from oddsmith.data.files import Source, read_source
-from oddsmith.data.frames import as_frame, as_series, has_names
+from oddsmith.data.files import read_source
+from oddsmith.data.frames import as_frame, as_records, as_series, has_names
 from oddsmith.data.labels import Label
+from oddsmith.data.references import RECORD
+from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
 from oddsmith.errors import DataError, TiedClassesError
 from oddsmith.execution import Deadline
+from oddsmith.execution.cluster import connected
+from oddsmith.model.contributions import Explainer
 from oddsmith.model.file import load_model, save_model
+from oddsmith.model.live import LiveScorer
 from oddsmith.model.model import Model
-from oddsmith.recipes import load_recipe
+from oddsmith.model.reasons import Reasons
+from oddsmith.model.rows import Rows
+from oddsmith.recipes import load_recipe, with_text
 from oddsmith.recipes.durations import written
 from oddsmith.reports.summary import summarise
-from oddsmith.training.job import Job
+from oddsmith.training.job import Job, trend_of
+
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -48,14 +57,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     rule : how probabilities become decisions, such as "f1", "recall:0.95" or "cost:fn=5,fp=1".
     positive : the label to predict. By default 1, true or yes, and otherwise the rarer label.
     ignore : columns to keep out of the model.
+    trust : columns that all but give the label away, and are no leak.
+    monotone : columns with which the probability only rises or falls, such as {"debt": "+"}.
     types : a kind for any column that should not be guessed, such as {"zip": "level"}.
     group, weight : columns of X that hold groups or sampling weights.
     time : the column that orders rows. Validation then runs forward.
     entities : columns such as card or ip, whose history becomes features.
     label_delay : how long labels take to arrive ("1d"), or a column of arrival times.
     test_from : rows from this time on are held out of every choice, for an out-of-time test.
+    encoder : a sentence encoder's hub name or folder, or "none".
     random_state : the seed.
     n_jobs : threads; all cores by default.
+    cluster : a Dask client, or a scheduler's address.
 
     Attributes
     ----------
@@ -75,6 +88,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rule: str | None = None,
         positive: Label | None = None,
         ignore: Sequence[str] | None = None,
+        trust: Sequence[str] | None = None,
+        monotone: Mapping[str, str | int] | None = None,
         types: Mapping[str, Kind] | None = None,
         group: str | None = None,
         weight: str | None = None,
@@ -82,14 +97,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         entities: Sequence[str] | None = None,
         label_delay: str | timedelta | None = None,
         test_from: str | date | float | None = None,
+        encoder: str | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
+        cluster: Any = None,
     ) -> None:
         self.recipe = recipe
         self.time_budget = time_budget
         self.rule = rule
         self.positive = positive
         self.ignore = ignore
+        self.trust = trust
+        self.monotone = monotone
         self.types = types
         self.group = group
         self.weight = weight
@@ -99,6 +118,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.test_from = test_from
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.encoder = encoder
+        self.cluster = cluster
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, unlabelled: Any = None
@@ -110,8 +131,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise DataError("Classifier requires y to be passed, but the target y is None.")
         clock = Deadline()
-        from oddsmith.training.fit import fit
-
         frame = as_frame(_two_dimensional(X))
         target = str(getattr(y, "name", None) or "target")
         if target in frame and getattr(y, "name", None) and target not in _names(self.ignore):
@@ -123,10 +142,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, int | np.integer | None):
             seed = check_random_state(seed).randint(2**31)
         job = Job(
-            load_recipe(self.recipe),
+            with_text(load_recipe(self.recipe), self.encoder),
             target,
             positive=self.positive,
             ignore=_names(self.ignore),
+            aside=frame.columns[2 : frame.get_column_index(RECORD) + 1] if RECORD in frame else (),
+            trust=_names(self.trust),
+            monotone={name: trend_of(sign) for name, sign in (self.monotone or {}).items()},
             types=self.types or {},
             group=group or self.group,
             weight=weight or self.weight,
@@ -142,23 +164,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             supplied=[name for name in (weight, group) if name],
         )
         clock.seconds = job.budget
-        try:
-            fitted = fit(frame, job, clock)
-        except TiedClassesError as tie:
-            # scikit-learn requires that even classes fit. Under a rule that treats both alike,
-            # which one is called positive changes no probability and no decision.
-            if self.rule is not None:
-                raise
-            warnings.warn(f"{tie} Until then, the cut is for macro-f1.", stacklevel=2)
-            either = frame.get_column(target).drop_nulls()[0]
-            fitted = fit(frame, replace(job, positive=either, rule="macro-f1"), clock)
+        with connected(self.cluster) as cluster:
+            fitted = _fit_any_classes(frame, replace(job, cluster=cluster), clock)
         self._adopt(fitted.model, has_names(X), [] if fitted.events is None else [fitted.events])
         if getattr(getattr(y, "dtype", None), "kind", "") in ("i", "u", "f"):
             self.classes_ = self.classes_.astype(getattr(y.dtype, "numpy_dtype", y.dtype))
         return self
 
     def _adopt(self, model: Model, named: bool, history: list[pl.DataFrame]) -> None:
-        self.model_, self.history_ = model, history
+        self.model_, self.history_, self._live = model, history, list[LiveScorer]()
         self.classes_ = np.sort([model.classes.negative, model.classes.positive])
         self.positive_, self.threshold_ = model.classes.positive, model.cut.threshold
         self.n_features_in_ = len(model.schema.columns)
@@ -168,62 +182,145 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def summary_(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        return summarise(self.model_)
+        return summarise(self._fitted)
 
     def predict_proba(self, X: Any) -> Array:
         """A column for each of `classes_`. Frames are matched by name, and arrays by position."""
-        positive = self._probabilities(self._frame(X))
+        positive, _ = self._scored(X, decide=False)
         return np.column_stack([1 - positive, positive][:: 1 if self._positive_place else -1])
 
     def predict(self, X: Any) -> Array:
         """Decisions at the cut that the rule chose, which is seldom 0.5."""
-        frame = self._frame(X)
-        flagged = self.model_.flags(frame, self._probabilities(frame))
+        _, flagged = self._scored(X, decide=True)
         return self.classes_[(flagged == self._positive_place).astype(int)]
 
     def score_record(self, record: Mapping[str, Any]) -> Score:
-        """The positive class's probability, and the decision, for one row given as a mapping."""
-        check_is_fitted(self)
-        frame = pl.DataFrame([as_series([value], name) for name, value in record.items()])
-        probabilities = self._probabilities(frame)
-        decision = self.model_.classes.decode(self.model_.flags(frame, probabilities))[0]
-        return Score(float(probabilities[0]), decision)
+        """The positive class's probability, and the decision, for one row given as a mapping.
+
+        An event is scored against the history, and is not added to it.
+        """
+        if self._fitted.looks_ahead:
+            cells = (as_series(np.array([value], object), name) for name, value in record.items())
+            probabilities, flagged = self._scored(pl.DataFrame(cells), decide=True)
+        else:
+            probabilities, flagged = self._scored_records([record], decide=True)
+        classes = self.model_.classes
+        return Score(float(probabilities[0]), classes.positive if flagged[0] else classes.negative)
+
+    def explain(self, X: Any) -> pl.DataFrame:
+        """Each column's and event feature's part in the positive class's log odds, and `base`.
+
+        A row adds up to its log odds.
+        """
+        return Explainer(self._fitted).frame(self._rows(self._frame(X)), self.n_jobs)
+
+    def reasons(
+        self, X: Any, count: int = 4, wording: Mapping[str, str] | None = None
+    ) -> pl.DataFrame:
+        """What raises each row's odds most, in words: `reason_1` and on."""
+        return Reasons(self._fitted, count, wording or {}).frame(
+            self._rows(self._frame(X)), self.n_jobs
+        )
+
+    def report(self, path: str | PathLike[str], data: Any = None, by: str | None = None) -> None:
+        """Write the HTML report. `data` is a frame of new rows, with or without the target."""
+        from oddsmith.reports.report import write_report
+
+        frame = None if data is None else self._frame(data)
+        write_report(self._fitted, Path(path), frame, None, self.history_, by)
 
     def recut(self, rule: str) -> Self:
         """Change the decision rule without fitting again."""
-        check_is_fitted(self)
-        self.rule, self.model_ = rule, self.model_.with_rule(rule)
+        self.rule, self.model_, self._live = rule, self._fitted.with_rule(rule), []
         self.threshold_ = self.model_.cut.threshold
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
-        check_is_fitted(self)
-        save_model(self.model_, Path(path))
+        save_model(self._fitted, Path(path))
 
     @property
     def _positive_place(self) -> bool:
         return bool(self.classes_[1] == self.positive_)
 
-    def _probabilities(self, frame: pl.DataFrame) -> Array:
-        rows = self.model_.rows(frame, Spelling(), self.history_, self.n_jobs)
-        return self.model_.probabilities(rows, self.n_jobs)
+    @property
+    def _fitted(self) -> Model:
+        if "model_" not in vars(self):
+            check_is_fitted(self)
+        return self.model_
+
+    def _scored(self, X: Any, decide: bool) -> tuple[Array, Any]:
+        """Probabilities and, if asked, flags. A few rows are quicker as records than as a frame."""
+        model, X = self._fitted, self._shaped(X)
+        few = not isinstance(X, pl.LazyFrame) and 0 < len(X) <= _FEW_ROWS
+        if few and not model.history and model.schema.reads_records_alike:
+            return self._scored_records(as_records(X, self._columns), decide)
+        frame = as_frame(X, self._columns)
+        with connected(self.cluster if len(frame) > _FEW_ROWS else None) as cluster:
+            probabilities = model.probabilities(self._rows(frame), self.n_jobs, cluster)
+        return probabilities, decide and model.flags(frame, probabilities)
+
+    def _scored_records(
+        self, records: Sequence[Mapping[str, Any]], decide: bool
+    ) -> tuple[Array, Any]:
+        if not self._live:
+            self._live.append(LiveScorer(self.model_, self.history_))
+        checked = (scorer := self._live[0]).checked(records, decide)
+        probabilities = scorer.probabilities(checked, scorer.history(checked))
+        return probabilities, decide and scorer.flags(checked, probabilities)
+
+    def _rows(self, frame: pl.DataFrame) -> Rows:
+        return self.model_.rows(frame, Spelling(), self.history_, self.n_jobs)
+
+    @property
+    def _columns(self) -> list[str]:
+        return [column.name for column in self._fitted.schema.columns]
 
     def _frame(self, X: Any) -> pl.DataFrame:
-        check_is_fitted(self)
+        return as_frame(self._shaped(X), self._columns)
+
+    def _shaped(self, X: Any) -> Any:
         X = _two_dimensional(X)
-        if not has_names(X) and X.shape[1] != self.n_features_in_:
+        if not has_names(X) and X.shape[1] != len(self._columns):
             raise DataError(
                 f"X has {X.shape[1]} features, but Classifier is expecting {self.n_features_in_} "
                 "features as input. Pass the columns that it was fitted on, in that order."
             )
-        return as_frame(X, [column.name for column in self.model_.schema.columns])
+        return X
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_live": []} if "_live" in state else state
+
+    def _repr_html_(self) -> str:
+        from oddsmith.reports.pages import rendered
+
+        if "model_" not in vars(self):
+            return super()._repr_html_inner()
+        return rendered("notebook.html", model=self.summary_)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _fit_any_classes(frame: pl.DataFrame, job: Job, clock: Deadline) -> Any:
+    from oddsmith.training.fit import fit
+
+    try:
+        return fit(frame, job, clock)
+    except TiedClassesError as tie:
+        # scikit-learn requires that even classes fit. Under a rule that treats both alike,
+        # which one is called positive changes no probability and no decision.
+        if job.rule is not None:
+            raise
+        warnings.warn(f"{tie} Until then, the cut is for macro-f1.", stacklevel=3)
+        either = frame.get_column(job.target).drop_nulls()[0]
+        return fit(frame, replace(job, positive=either, rule="macro-f1"), clock)
 
 
 def load(path: str | PathLike[str], history: Any = None) -> Classifier:

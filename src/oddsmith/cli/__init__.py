@@ -1,12 +1,13 @@
 """The `oddsmith` command. Each command imports what it needs, so that `--help` is instant."""
 
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from oddsmith import __version__
-from oddsmith.cli import comparing, deciding, fitting, logs, scoring
+from oddsmith.cli import comparing, deciding, examining, fitting, logs, predicting, serving
 from oddsmith.errors import OddsmithError
 
 app = typer.Typer(
@@ -20,12 +21,14 @@ app = typer.Typer(
 for command in (
     fitting.demo,
     fitting.fit,
-    scoring.predict,
-    scoring.evaluate,
-    scoring.inspect,
+    predicting.predict,
+    examining.evaluate,
+    examining.report,
+    examining.inspect,
     deciding.decide,
     logs.features,
     comparing.compare,
+    serving.serve,
 ):
     app.command()(command)
 
@@ -46,6 +49,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # As an exit, a request to stop still removes temporary and half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(arguments, prog_name="oddsmith")
     except (OddsmithError, OSError) as error:

@@ -1,16 +1,19 @@
 """Options and output that the commands share."""
 
+import inspect
 import json
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from oddsmith.data.spelling import Spelling
+    from oddsmith.data.source import Reading
 
 
 class DecimalMark(StrEnum):
@@ -25,7 +28,9 @@ class DateOrder(StrEnum):
 
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file made by fit.")]
-Data = Annotated[list[Path], Argument(metavar="DATA...", help="CSV, Parquet or JSON Lines files.")]
+Data = Annotated[
+    list[Path], Argument(metavar="DATA...", help="CSV, Excel, Parquet, JSON Lines or RIS.")
+]
 HistoryLogs = Annotated[
     list[Path] | None, Option("--history", metavar="LOG", help="Earlier events; may be repeated.")
 ]
@@ -42,8 +47,9 @@ RuleText = Annotated[
     str | None,
     Option("--rule", metavar="RULE", help="Such as f1, recall:0.95, cost:fn=5,fp=1 or top:2%."),
 ]
-Decimal = Annotated[DecimalMark | None, Option(help="Settles numbers such as 1,234.")]
-Order = Annotated[DateOrder | None, Option(help="Settles dates such as 03/04/2021.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
+By = Annotated[str | None, Option(metavar="COL", help="Give results for each of its values.")]
+Wording = Annotated[Path | None, Option(metavar="FILE.toml", help="Your sentences for reasons.")]
 
 
 def columns_option(purpose: str) -> Any:
@@ -55,12 +61,63 @@ def names(lists: list[str] | None) -> list[str]:
     return [name.strip() for one in lists or [] for name in one.split(",") if name.strip()]
 
 
-def spelling(decimal: DecimalMark | None, order: DateOrder | None) -> "Spelling":
+def tell(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _reading(
+    header: Annotated[
+        list[str] | None,
+        Option("--names", metavar="A,B", help="Column names, or auto, for a file with no header."),
+    ] = None,
+    skip_bad_rows: Annotated[
+        bool, Option("--skip-bad-rows", help="Leave out broken rows, and list them.")
+    ] = False,
+    decimal: Annotated[DecimalMark | None, Option(help="Settles numbers such as 1,234.")] = None,
+    date_order: Annotated[
+        DateOrder | None, Option(help="Settles dates such as 03/04/2021.")
+    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="[default: detected]")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="[default: the first table]")] = None,
+) -> "Reading":
+    from oddsmith.data.source import Reading
     from oddsmith.data.spelling import Spelling
 
     marks: dict[Any, Any] = {"point": ".", "comma": ",", None: None}
-    named: Any = order and order.value
-    return Spelling(marks[decimal], named)
+    order: Any = date_order and date_order.value
+    return Reading(
+        names(header), encoding, sheet, skip_bad_rows, Spelling(marks[decimal], order), tell=tell
+    )
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Puts the options on how files are read in place of a command's `reading` parameter."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    added = inspect.signature(_reading).parameters
+    parameters = [*own, *(p.replace(kind=p.KEYWORD_ONLY) for p in added.values())]
+
+    @wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        given = {name: options.pop(name) for name in added if name in options}
+        command(*arguments, **options, reading=_reading(**given))
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def connected(cluster: str | None) -> AbstractContextManager[Any]:
+    from oddsmith.execution.cluster import connected
+
+    return connected(cluster)
+
+
+def read_wording(path: Path | None) -> dict[str, str]:
+    from pydantic import RootModel
+
+    from oddsmith.recipes import load_toml
+
+    return load_toml(path, RootModel[dict[str, str]]).root if path else {}
 
 
 def show(*parts: Any) -> None:

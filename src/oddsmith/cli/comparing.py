@@ -1,7 +1,7 @@
 """`compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -9,7 +9,11 @@ from oddsmith.cli import common
 from oddsmith.cli.common import columns_option, names
 from oddsmith.errors import OddsmithError
 
+if TYPE_CHECKING:
+    from oddsmith.data.source import Reading
 
+
+@common.reads_files
 def compare(
     data: common.Data,
     target: common.Target,
@@ -28,14 +32,16 @@ def compare(
         Option(metavar="[FILE=]VALUE", help="For all files, for the named one, or one for each."),
     ] = None,
     ignore: Annotated[list[str] | None, columns_option("Columns to leave out.")] = None,
+    trust: Annotated[list[str] | None, columns_option("Columns that are no leak.")] = None,
     time_budget: Annotated[float, Option(metavar="SECONDS", help="Wall time for all.")] = 300,
     trials: Annotated[int, Option(metavar="N", min=1, help="Most trials in a search.")] = 500,
     out: Annotated[Path | None, Option(metavar="FILE.html", help="Write one page.")] = None,
     as_json: common.AsJson = False,
     seed: Annotated[int, Option(metavar="N")] = 0,
     threads: common.Threads = None,
-    decimal: common.Decimal = None,
-    date_order: common.Order = None,
+    cluster: common.Cluster = None,
+    *,
+    reading: "Reading",
 ) -> None:
     """Compare classic models, XGBoost searches and recipes. Each file is its own data set."""
     from oddsmith.data.files import read_source
@@ -47,13 +53,14 @@ def compare(
     from oddsmith.reports import terminal
     from oddsmith.reports.comparison import summarise_comparison
     from oddsmith.training import comparison
+    from oddsmith.training.from_files import readable
     from oddsmith.training.job import Job
 
     if out:
         require_writable(out, *data)
     asked = (names(models) or ["baselines", "searches", "auto"]) + (recipe or [])
     contenders, arenas = comparison.contenders(asked, trials), {}
-    sources = {path: read_source([path], labels=target) for path in data}
+    sources = {path: read_source([path], reading, target) for path in data}
     deadline, stems = Deadline(time_budget), [path.stem for path in sources]
     for name in names(ignore):
         if not any(find_column(source.frame, name) for source in sources.values()):
@@ -61,21 +68,23 @@ def compare(
             raise OddsmithError(
                 f"No file has a column {name!r} to ignore. {suggestion(name, known)}"
             )
-    with common.progress() as progress:
+    with common.connected(cluster) as workers, common.progress() as progress:
         for path, label in _positives(data, positive or []).items():
             job = Job(
                 load_recipe("auto"),
                 target,
                 positive=label,
                 ignore=[name for name in names(ignore) if find_column(sources[path].frame, name)],
-                spelling=common.spelling(decimal, date_order),
+                spelling=reading.spelling,
+                trust=[name for name in names(trust) if find_column(sources[path].frame, name)],
+                cluster=workers,
                 time_budget=time_budget,
                 random_seed=seed,
                 most_threads=threads,
                 progress=progress,
             )
             name = path.stem if stems.count(path.stem) == 1 else str(path)
-            arenas[name] = comparison.Arena(sources[path], job)
+            arenas[name] = comparison.Arena(*readable(sources[path], job, reading))
         results = comparison.compare(arenas, contenders, deadline.left - 1.5 * bool(out))
     summary = summarise_comparison(arenas, results)
     if out:

@@ -1,16 +1,21 @@
 """`decide`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from oddsmith.cli import common
 from oddsmith.errors import OddsmithError
 
+if TYPE_CHECKING:
+    from oddsmith.data.source import Reading
+
 _MOST_FILES = 1000
 
 
+@common.reads_files
 def decide(
     scores: Annotated[Path, Argument(metavar="SCORES", help="A table of scores from any model.")],
     score: Annotated[str, Option(metavar="COL", help="The column of scores.")],
@@ -40,6 +45,8 @@ def decide(
     weight: common.Weight = None,
     seed: Annotated[int, Option(metavar="N", min=0)] = 0,
     as_json: common.AsJson = False,
+    *,
+    reading: "Reading",
 ) -> None:
     """Choose a cut for any model's scores, and write decisions."""
     from oddsmith import decisions
@@ -51,13 +58,15 @@ def decide(
     parsed, counts = decisions.parse_rule(rule or "f1"), _counts(sweep) if sweep else []
     if out is None and (sweep or like):
         raise OddsmithError("--sweep and --like write files. Say where with --out.")
-    with read_source([scores], labels=target).blamed() as frame:
-        batch = known = deciding.Scored.of(frame, score, parsed, target, positive, weight)
+    unlabelled = partial(deciding.Scored.of, score=score, rule=parsed, spelling=reading.spelling)
+    labelled = partial(unlabelled, target=target, positive=positive, weight=weight)
+    with read_source([scores], reading, target).sound(labelled, reading).blamed() as frame:
+        batch = known = labelled(frame)
         if out and known.set_aside and not apply_to:
-            batch = deciding.Scored.of(frame, score, parsed)
+            batch = unlabelled(frame)
     if apply_to:
-        with read_source([apply_to]).blamed() as frame:
-            batch = deciding.Scored.of(frame, score, parsed)
+        with read_source([apply_to], reading).sound(unlabelled, reading).blamed() as frame:
+            batch = unlabelled(frame)
     template = Template.read(like, batch.frame) if like else None
     cut, result = deciding.decide(parsed, known, batch, method, hedge, seed)
 

@@ -2,19 +2,29 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from oddsmith.cli import common, scoring
+from oddsmith.cli import common, examining, predicting
 from oddsmith.cli.common import columns_option, names
 from oddsmith.errors import OddsmithError
 
+if TYPE_CHECKING:
+    from oddsmith.data.source import Reading
 
+
+Exports = Annotated[list[Path] | None, Option(metavar="FILE", help="Screened records; repeatable.")]
+Vectors = Annotated[Path | None, Option(metavar="FILE", help="Word vectors, for paper-screening.")]
+
+
+@common.reads_files
 def fit(
-    data: common.Data,
-    target: common.Target,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    data: Annotated[list[Path] | None, Argument(metavar="DATA...", help="Labelled rows.")] = None,
+    target: Annotated[str | None, Option(metavar="COL", help="The column of labels.")] = None,
+    included: Exports = None,
+    excluded: Exports = None,
     recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="What to fit.")] = "auto",
     time_budget: Annotated[
         float | None, Option(metavar="SECONDS", help="Wall time.  [default: the recipe's]")
@@ -22,6 +32,7 @@ def fit(
     rule: common.RuleText = None,
     positive: common.Positive = None,
     ignore: Annotated[list[str] | None, columns_option("Columns to leave out.")] = None,
+    trust: Annotated[list[str] | None, columns_option("Columns that are no leak.")] = None,
     types: Annotated[
         list[str] | None,
         Option("--type", metavar="COL:KIND", help="number, level, date, text, id or ignored."),
@@ -41,74 +52,105 @@ def fit(
     unlabelled: Annotated[
         Path | None, Option(metavar="FILE", help="Rows to be scored, for a lookahead recipe.")
     ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        Option(metavar="COL:+,COL:-", help="The probability only rises, or falls."),
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="NAME|DIR", help="A sentence encoder, or none.")
+    ] = None,
+    word2vec: Vectors = None,
+    fasttext: Vectors = None,
     oof: Annotated[
         Path | None, Option(metavar="FILE", help="Write each row's out-of-fold probability.")
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="[default: the recipe's, 0]")] = None,
     threads: common.Threads = None,
-    decimal: common.Decimal = None,
-    date_order: common.Order = None,
+    cluster: common.Cluster = None,
+    *,
+    reading: "Reading",
 ) -> None:
     """Fit a model to labelled rows."""
-    from oddsmith.data.files import read_source
-    from oddsmith.data.output import require_writable, write_table
+    from oddsmith.data.files import INCLUDED, read_screened, read_source
+    from oddsmith.data.output import require_table, require_writable, write_table
     from oddsmith.model.file import save_model
-    from oddsmith.recipes import load_recipe
+    from oddsmith.recipes import load_recipe, with_text
     from oddsmith.reports.summary import summarise
     from oddsmith.reports.terminal import model_screen
+    from oddsmith.training import checkpoint
     from oddsmith.training.fit import fit as fit_model
-    from oddsmith.training.job import Job
+    from oddsmith.training.from_files import readable, rows_for
+    from oddsmith.training.job import Job, trend_of
 
-    require_writable(out, *data)
+    if (
+        bool(data) + bool(included) != 1
+        or bool(data) != bool(target)
+        or bool(included) != bool(excluded)
+    ):
+        raise OddsmithError("Give DATA with --target COL, or both --included and --excluded.")
+    data = data or [*(included or []), *(excluded or [])]
+    inputs = [*data, *filter(None, [unlabelled, word2vec, fasttext])]
+    require_writable(out, *inputs)
     if oof:
-        require_writable(oof, out, *data)
-    with common.progress() as progress:
+        require_writable(oof, out, *inputs)
+        require_table(oof)
+    with common.connected(cluster) as workers, common.progress() as progress:
+        trends = (_pair(option, "--monotone", "+") for option in names(monotone))
         job = Job(
-            load_recipe(recipe),
-            target,
+            with_text(load_recipe(recipe), encoder, word2vec, fasttext),
+            target or INCLUDED,
             positive=positive,
             ignore=names(ignore),
-            types=dict(map(_column_and_kind, names(types))),
+            trust=names(trust),
+            monotone={name: trend_of(sign) for name, sign in trends},
+            types=dict(_pair(option, "--type", "level") for option in names(types)),
             group=group,
             weight=weight,
             time=time,
             entities=names(entities),
             label_delay=label_delay,
             test_from=test_from,
-            unlabelled=read_source([unlabelled]) if unlabelled else None,
-            spelling=common.spelling(decimal, date_order),
+            unlabelled=read_source([unlabelled], reading) if unlabelled else None,
+            spelling=reading.spelling,
             time_budget=time_budget,
             rule=rule,
             random_seed=seed,
             most_threads=threads,
             score_every_row=oof is not None,
+            cluster=workers,
+            checkpoint=checkpoint.folder_for(out),
             progress=progress,
         )
         progress("Reading")
-        with read_source(data, labels=target).blamed() as frame:
+        if included and excluded:
+            source, job = readable(read_screened(included, excluded, reading), job, reading)
+        else:
+            source, job = rows_for(job, data, reading)
+        with source.blamed() as frame:
             fitted = fit_model(frame, job)
         save_model(fitted.model, out)
         if oof:
             write_table(fitted.out_of_fold(frame), oof)
+    checkpoint.discard(checkpoint.folder_for(out))
     common.show(model_screen(summarise(fitted.model)))
     logs = [f"--history {shlex.quote(str(log))} " for log in data if fitted.model.history]
     new = shlex.quote(str(unlabelled or "NEW_DATA"))
-    print(f"\nNext: oddsmith predict {shlex.quote(str(out))} {new} {''.join(logs)}--out scores.csv")
+    print(
+        f"\nNext: oddsmith predict {shlex.quote(str(out))} {new} {''.join(logs)}--out {'ranked.ris' if included else 'scores.csv'}"
+    )
 
 
-def _column_and_kind(option: str) -> tuple[str, Any]:
-    column, colon, kind = option.rpartition(":")
+def _pair(given: str, option: str, example: str) -> tuple[str, Any]:
+    column, colon, value = given.rpartition(":")
     if not colon:
-        raise OddsmithError(
-            f"--type {option!r} names no kind. Write it like --type {option}:level."
-        )
-    return column, kind.strip().lower()
+        raise OddsmithError(f"{option} {given!r} is not whole. Write it like {given}:{example}.")
+    return column, value.strip().lower()
 
 
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("oddsmith-demo"),
 ) -> None:
-    """Fit, score and evaluate on the bundled German credit data."""
+    """Fit, score, evaluate and report on the bundled German credit data."""
     from oddsmith.demo import BUDGET, TARGET, write_files
 
     train, new = write_files(out)
@@ -118,8 +160,10 @@ def demo(
         print(f"\n$ oddsmith {shlex.join(map(str, words))}", flush=True)
 
     announce("fit", train, "--target", TARGET, "--out", model, "--time-budget", BUDGET)
-    fit([train], TARGET, model, time_budget=BUDGET)
-    announce("predict", model, new, "--out", scores, "--keep", TARGET)
-    scoring.predict(model, [new], scores, keep=[TARGET])
+    fit(model, [train], TARGET, time_budget=BUDGET)
+    announce("predict", model, new, "--out", scores, "--keep", TARGET, "--reasons", 3)
+    predicting.predict(model, [new], scores, keep=[TARGET], reasons=3)
     announce("evaluate", model, new)
-    scoring.evaluate(model, [new])
+    examining.evaluate(model, [new])
+    announce("report", model, new, "--out", out / "report.html")
+    examining.report(model, out / "report.html", [new])

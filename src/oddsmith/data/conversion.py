@@ -44,7 +44,7 @@ def convert(values: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:
 def spelling_shown(frame: pl.DataFrame, rows: int = 1000) -> Spelling:
     """What a file's columns show between them, for those that could be read in two ways."""
     decimals, orders = set(), set()
-    for column in frame.head(rows).select(pl.selectors.string()):
+    for column in (column.head(rows) for column in frame if column.dtype == pl.String):
         marked = column.filter(column.str.contains(r"^\D{0,4}\d[\d.,' ]*[.,]\d+\D{0,4}$"))
         if not marked.is_empty() and 4 * len(marked) > column.str.contains(r"[^\d]").sum():
             plain = marked.str.contains(r"^-?\d+\.(\d{1,2}|\d{4,})$").any()

@@ -1,91 +1,219 @@
-"""Reading CSV, Parquet and JSON Lines."""
+"""Reading any supported file, whole or a piece at a time."""
 
+import io
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 import polars as pl
 
-from oddsmith.data.frames import find_column, require_distinct
+from oddsmith.data.decoding import as_utf8
+from oddsmith.data.delimited import PIECE_BYTES, delimited_pieces
+from oddsmith.data.frames import find_column
 from oddsmith.data.infer import typed
 from oddsmith.data.labels import natural
-from oddsmith.data.spelling import Spelling
+from oddsmith.data.references import is_export, once_each, read_export
+from oddsmith.data.source import Reading, Source, joined
+from oddsmith.data.spelling import DateOrder, Decimal, Spelling
+from oddsmith.data.workbooks import WORKBOOKS, read_workbook
 from oddsmith.errors import DataError, listed
+from oddsmith.execution import spans
+from oddsmith.execution.memory import memory_limit
 
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
+INCLUDED = "included"
+_AS_WRITTEN = Reading()
+_HELD_PART = 0.3  # Of the memory, at most, for the rows as they are read.
+
+
+class TooLargeError(DataError):
+    """The rows do not fit in memory at once."""
+
+
+def read(
+    *paths: str | PathLike[str],
+    names: Sequence[str] | str = (),
+    skip_bad_rows: bool = False,
+    decimal: Decimal | None = None,
+    date_order: DateOrder | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> pl.DataFrame:
+    """One or more files as a Polars frame, with numbers and dates typed as `fit` types them.
+
+    The keywords are `fit`'s options of the same names; `decimal` is "." or ",".
+    """
+    spelling = Spelling(decimal, date_order)
+    names = names.split(",") if isinstance(names, str) else names
+    reading = Reading(names, encoding, sheet, skip_bad_rows, spelling, tell=warnings.warn)
+    source = read_source([Path(path) for path in paths], reading.parsing((), but=True))
+    kinds = dict.fromkeys(source.aside, "ignored")
+    with source.sound(lambda rows: typed(rows, kinds, spelling), reading).blamed() as frame:  # type: ignore[arg-type]
+        return typed(frame, kinds, spelling)[0]  # type: ignore[arg-type]
+
+
+def read_source(
+    paths: Sequence[Path], reading: Reading = _AS_WRITTEN, labels: str | None = None
+) -> Source:
+    """All the rows. In a text file, the column of `labels` gets its natural type."""
+    parts, held, most = [], 0, _HELD_PART * memory_limit()
+    too_large = TooLargeError(
+        f"the rows need more than {most / 1e9:.1f} GB, which is too much of this machine's memory. "
+        "Split the file, or save it as Parquet, which fit, predict and features read in pieces."
+    )
+    too_large.file = ", ".join(map(str, paths))
+    if not fit_together(paths):
+        raise too_large
+    for part in read_pieces(paths, reading, parquet_bytes=int(most)):
+        parts.append(part)
+        if (held := held + held_bytes(part.frame)) > most:
+            raise too_large
+    return with_natural_labels(joined(parts), labels)
+
+
+def fit_together(paths: Sequence[Path]) -> bool:
+    """As far as can be told before reading, which is for Parquet files."""
+    pieces = (piece for path in paths for piece in parquet_pieces([path]) or [])
+    return sum(piece.bytes for piece in pieces) <= _HELD_PART * memory_limit()
+
+
+def with_natural_labels(source: Source, labels: str | None) -> Source:
+    name = find_column(source.frame, labels)
+    if name is None or _ending(Path(source.ends[0][0])) in PARQUET:
+        return source
+    return replace(source, frame=source.frame.with_columns(natural(source.frame.get_column(name))))
+
+
+def read_screened(included: Sequence[Path], excluded: Sequence[Path], reading: Reading) -> Source:
+    """Records of both kinds, once each, with 1 or 0 in the column `INCLUDED`."""
+    whole = read_source([*included, *excluded], reading)
+    labels = pl.int_range(pl.len()) < whole.ends[len(included) - 1][1]
+    frame = whole.frame.with_columns(labels.cast(pl.Int8).alias(INCLUDED))
+    return once_each(replace(whole, frame=frame), reading, INCLUDED)
+
+
+def read_pieces(
+    paths: Sequence[Path], reading: Reading, parquet_bytes: int | None = None
+) -> Iterator[Source]:
+    """At least one piece of each file. A folder stands for the Parquet files in it."""
+    columns: list[str] = []
+    for path in _files(paths):
+        with Source(pl.DataFrame(), [(path, 0)]).blamed():
+            for piece in _pieces(path, reading, parquet_bytes):
+                if columns:
+                    piece = replace(piece, frame=_named_as(piece.frame, columns, path))
+                columns = columns or piece.frame.columns
+                yield piece
 
 
 @dataclass(frozen=True)
-class Source:
-    """The rows of some files as written, and where each file's rows end."""
+class ParquetPiece:
+    """Rows that any process that sees the file can read."""
 
-    frame: pl.DataFrame
-    ends: Sequence[tuple[Path | str, int]]
+    path: Path
+    span: slice
+    bytes: int
+    whole_path: Path
 
-    @contextmanager
-    def blamed(self) -> Iterator[pl.DataFrame]:
-        """Adds the file, and the row within it, to any `DataError` about these rows."""
-        try:
-            yield self.frame
-        except DataError as error:
-            if error.file is None:
-                error.file = ", ".join(str(path) for path, _ in self.ends)
-                start = 0
-                for path, end in self.ends:
-                    if error.row is not None and start <= error.row < end:
-                        error.file, error.row = str(path), error.row - start
-                        break
-                    start = end
-            raise
+    def __len__(self) -> int:
+        return self.span.stop - self.span.start
+
+    def read(self) -> Source:
+        rows = (
+            pl.scan_parquet(self.whole_path, glob=False).slice(self.span.start, len(self)).collect()
+        )
+        return Source(rows, [(self.path, self.span.stop)], start=self.span.start)
 
 
-def read(*paths: str | PathLike[str]) -> pl.DataFrame:
-    """One or more files as a Polars frame, with numbers and dates typed as `fit` types them."""
-    with read_source([Path(path) for path in paths]).blamed() as frame:
-        return typed(frame, {}, Spelling())[0]
-
-
-def read_source(paths: Sequence[Path], labels: str | None = None) -> Source:
-    """Text files give strings, except in the column of `labels`."""
-    frames: list[pl.DataFrame] = []
-    ends = []
-    for path in paths:
+def parquet_pieces(paths: Sequence[Path], size: int | None = None) -> list[ParquetPiece] | None:
+    """Pieces of about `size` bytes in memory; None unless every file is Parquet."""
+    pieces, size = [], size or min(4 * PIECE_BYTES, memory_limit() // 50)
+    for path in _files(paths):
+        if _ending(path) not in PARQUET:
+            return None
         with Source(pl.DataFrame(), [(path, 0)]).blamed():
-            frame = _read_file(path)
-            if frames and (odd := set(frame.columns) ^ set(frames[0].columns)):
-                raise DataError(
-                    f"the columns differ from those of {paths[0]} in {listed(sorted(odd))}. "
-                    "Give files with the same columns."
-                )
-        frames.append(frame)
-        ends.append((path, sum(part.height for part in frames)))
-    whole = pl.concat(frames, how="diagonal_relaxed", rechunk=False)
-    if labels and (name := find_column(whole, labels)) and paths[0].suffix.lower() not in PARQUET:
-        whole = whole.with_columns(natural(whole.get_column(name)))
-    return Source(whole, ends)
+            try:
+                scan = pl.scan_parquet(path, glob=False)
+                rows, head = scan.select(pl.len()).collect().item(), scan.head(1000).collect()
+            except pl.exceptions.PolarsError as error:
+                raise _unreadable(error) from None
+        each_row = max(held_bytes(head) / max(head.height, 1), 1)
+        for span in spans(rows, max(1, int(size / each_row))) or [slice(0, 0)]:
+            pieces.append(
+                ParquetPiece(path, span, int(each_row * (span.stop - span.start)), path.resolve())
+            )
+    return pieces
 
 
-def _read_file(path: Path) -> pl.DataFrame:
-    if not path.is_file():
-        raise DataError("there is no such file. Check the path.")
+def held_bytes(frame: pl.DataFrame) -> int:
+    """Polars' own estimate leaves out the 16 bytes that each string takes."""
+    return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        inside = (
+            sorted(p for p in path.rglob("*") if _ending(p) in PARQUET) if path.is_dir() else []
+        )
+        if not (inside or path.is_file()):
+            error = DataError(
+                "there is no such file, nor a folder of Parquet files. Check the path."
+            )
+            error.file = str(path)
+            raise error
+        yield from (file for file in inside or [path] if file.is_file())
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _pieces(path: Path, reading: Reading, parquet_bytes: int | None) -> Iterator[Source]:
     try:
-        if path.suffix.lower() in PARQUET:
-            return pl.read_parquet(path, glob=False)
-        if path.suffix.lower() in JSON_LINES:
-            return pl.read_ndjson(path.read_bytes(), infer_schema_length=None)
-        header = pl.read_csv(path, has_header=False, n_rows=1, infer_schema=False, glob=False)
-        require_distinct([name or "" for name in header.row(0)])
-        return pl.read_csv(path, infer_schema=False, glob=False)
+        if _ending(path) in PARQUET:
+            yield from (piece.read() for piece in parquet_pieces([path], parquet_bytes) or [])
+        elif _ending(path) in JSON_LINES:
+            yield from _json_pieces(path, reading)
+        elif _ending(path) in WORKBOOKS:
+            yield read_workbook(path, reading)
+        elif is_export(path, reading):
+            yield read_export(path, reading)
+        else:
+            yield from delimited_pieces(path, reading)
     except pl.exceptions.PolarsError as error:
-        cause = str(error).splitlines()[0]
-        raise DataError(f"the file cannot be read ({cause}). Save it again.") from None
+        raise _unreadable(error) from None
 
 
-def read_cells(path: Path) -> tuple[pl.DataFrame, str]:
-    """Every line of a small text table as strings, the header among them; and its separator."""
-    separator = "\t" if path.suffix.lower() == ".tsv" else ","
-    cells = pl.read_csv(path, has_header=False, infer_schema=False, separator=separator, glob=False)
-    return cells, separator
+def _unreadable(error: Exception) -> DataError:
+    return DataError(f"the file cannot be read ({str(error).splitlines()[0]}). Save it again.")
+
+
+def _json_pieces(path: Path, reading: Reading) -> Iterator[Source]:
+    with as_utf8(path, reading.encoding) as file:
+        start, names = 0, list[str]()
+        while (piece := file.read(PIECE_BYTES) + file.readline()).strip() or not start:
+            if piece.lstrip().startswith(b"["):
+                frame = pl.read_json(io.BytesIO(piece + file.read()), infer_schema_length=None)
+            else:
+                frame = pl.read_ndjson(piece, infer_schema_length=None)
+            if frame.is_empty():
+                raise DataError("the file has no rows. Check that it is the right one.")
+            # A record may leave out a key whose value is missing.
+            frame = frame.with_columns(pl.lit(None).alias(n) for n in names if n not in frame)
+            yield Source(frame, [(path, start + frame.height)], start=start)
+            start, names = start + frame.height, frame.columns
+
+
+def _named_as(frame: pl.DataFrame, columns: list[str], path: Path) -> pl.DataFrame:
+    found = {find_column(frame, name): name for name in columns}
+    odd = [name for name in columns if not find_column(frame, name)]
+    odd += [name for name in frame.columns if name not in found]
+    if odd and _ending(path) not in JSON_LINES:
+        raise DataError(
+            f"the columns differ from the first file's in {listed(sorted(odd))}. "
+            "Give files with the same columns."
+        )
+    return pl.DataFrame(column.alias(found.get(column.name, column.name)) for column in frame)

@@ -1,12 +1,13 @@
 """pandas, Polars and NumPy in; Polars out."""
 
+import sys
 from collections import Counter
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from oddsmith.errors import DataError, listed, suggestion
+from oddsmith.errors import AbsentColumnError, DataError, listed, suggestion
 
 
 def has_names(rows: Any) -> bool:
@@ -28,6 +29,16 @@ def as_frame(rows: Any, names: list[str] | None = None) -> pl.DataFrame:
     return pl.DataFrame(as_series(*pair) for pair in zip(columns, names, strict=True))
 
 
+def as_records(rows: Any, names: list[str]) -> list[dict[str, Any]]:
+    """A few rows of a frame or array as mappings; unnamed columns take `names`."""
+    if isinstance(rows, pl.DataFrame):
+        return rows.to_dicts()
+    if has_names(rows):
+        require_distinct(names := [str(name) for name in rows.columns.tolist()])
+    cells = rows.to_numpy(object) if hasattr(rows, "columns") else rows
+    return [dict(zip(names, row, strict=True)) for row in cells]
+
+
 def as_series(values: Any, name: str) -> pl.Series:
     if isinstance(values, pl.Series):
         return values.alias(name)
@@ -42,9 +53,9 @@ def as_series(values: Any, name: str) -> pl.Series:
         raise DataError("Complex data not supported. Split it into two columns.", name)
     if array.dtype.kind != "O":
         return pl.Series(name, array, nan_to_null=True)
-    import pandas as pd
-
-    cells = np.where(pd.isna(array), np.array(None), array).tolist()
+    # pandas' own marks for missing can only be there if it has been imported.
+    absent = sys.modules["pandas"].isna(array) if "pandas" in sys.modules else array != array
+    cells = np.where(absent, np.array(None), array).tolist()
     try:
         series = pl.Series(name, cells)
     except (TypeError, OverflowError, pl.exceptions.PolarsError):  # Mixed types.
@@ -69,7 +80,9 @@ def find_column(frame: pl.DataFrame, name: str | None) -> str | None:
 def require_column(frame: pl.DataFrame, name: str, purpose: str) -> pl.Series:
     found = find_column(frame, name)
     if found is None:
-        raise DataError(
+        error = AbsentColumnError(
             f"there is no column {name!r} for {purpose}. {suggestion(name, frame.columns)}"
         )
+        error.wanted = name
+        raise error
     return frame.get_column(found)

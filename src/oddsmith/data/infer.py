@@ -9,7 +9,7 @@ import polars as pl
 from oddsmith.data.conversion import convert, spelling_shown
 from oddsmith.data.dates import read_dates
 from oddsmith.data.numbers import read_numbers
-from oddsmith.data.spelling import Spelling, tidied
+from oddsmith.data.spelling import Spelling, read_each, tidied
 from oddsmith.data.table import Kind
 from oddsmith.errors import DataError
 
@@ -25,21 +25,22 @@ def typed(
     """The frame with numbers and dates parsed, each column's kind, and the spelling used."""
     spelling = spelling.over(spelling_shown(frame))
     kinds: dict[str, Kind] = {}
-    columns = []
-    for values in frame:
+
+    def read(values: pl.Series) -> pl.Series:
         kind = declared.get(values.name) or _kind_of_values(values)
         if kind not in ("id", "ignored"):
             values = convert(values, kind, spelling)
         if values.name not in declared and _identifies_rows(values, kind):
             kind = "id"
         kinds[values.name] = kind
-        columns.append(values)
-    return pl.DataFrame(columns), kinds, spelling
+        return values
+
+    return read_each(read, frame), kinds, spelling
 
 
 def _sample(values: pl.Series) -> pl.Series:
-    present = values.drop_nulls()
-    return present.gather_every(1 + len(present) // _SAMPLE)
+    present = values if values.count() > 0.5 * len(values) else values.drop_nulls()
+    return present.gather_every(1 + len(present) // _SAMPLE).drop_nulls()
 
 
 def _kind_of_values(values: pl.Series) -> Kind:
@@ -98,7 +99,9 @@ def _is_prose(written: pl.Series) -> bool:
 def _identifies_rows(values: pl.Series, kind: Kind) -> bool:
     if kind not in ("number", "level") or values.count() < _FEWEST_FOR_AN_ID:
         return False
-    present = values.drop_nulls().head(10 * _SAMPLE)
+    present = values.head(10 * _SAMPLE).drop_nulls()
+    if present.head(2000).n_unique() < 0.9 * min(len(present), 2000) or present.is_empty():
+        return False
     if kind == "level":
         return present.n_unique() > 0.95 * len(present)
     numbers = present.to_numpy()

@@ -1,10 +1,30 @@
 """One spelling for each level, whichever type or file carried it."""
 
+import re
+
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.spelling import select
+
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")
+
+
+def key_of(value: object) -> str | None:
+    """`as_keys` for one value."""
+    if isinstance(value, str):
+        return _WHOLE.sub(r"\1", value) or None
+    if isinstance(value, int):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer() and 0 < abs(value) < 1e15:
+        return str(int(value))
+    return None if value is None or value != value else as_keys(pl.Series([value]))[0]
+
+
+def level_of(key: str | None) -> str | None:
+    """A key with its letter case and spaces folded."""
+    return key and key_of(" ".join(key.lower().split()))
 
 
 def as_keys(values: pl.Series) -> pl.Series:
@@ -13,7 +33,7 @@ def as_keys(values: pl.Series) -> pl.Series:
         values = values.fill_nan(None)
     if values.dtype.is_temporal() and values.dtype != pl.Time:
         return values.dt.to_string("iso").str.replace(r"( 00:00:00)?\.0+$", "")
-    key = pl.first().cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "${1}")
+    key = pl.first().cast(pl.String).str.replace(_WHOLE.pattern, "${1}")
     return select(values, pl.when(key != "").then(key))
 
 
@@ -21,7 +41,7 @@ def as_levels(values: pl.Series) -> pl.Series:
     """Keys, with letter case and spaces folded."""
     keys = as_keys(values) if values.dtype != pl.String else values
     distinct = keys.drop_nulls().unique()
-    folded = as_keys(distinct.str.strip_chars().str.to_lowercase().str.replace_all(r"\s+", " "))
+    folded = pl.Series([level_of(key) or None for key in distinct.to_list()], dtype=pl.String)
     if folded.equals(distinct):
         return keys
     return keys.replace_strict(distinct, folded, default=None, return_dtype=pl.String)

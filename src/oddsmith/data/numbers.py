@@ -1,13 +1,9 @@
 """Numbers as people write them: `$60,000.00`, `1.234,56`, `(500)`, `12%`."""
 
-from typing import Literal
-
 import polars as pl
 
-from oddsmith.data.spelling import first_row, select, tidied
+from oddsmith.data.spelling import Decimal, first_row, select, tidied
 from oddsmith.errors import DataError
-
-Decimal = Literal[".", ","]
 
 _CURRENCY = r"(?:us|[rac])?\p{Sc}|円|元|\b(?:usd|eur|gbp|jpy|chf|cny)\b"
 _EXPONENT = r"(?:e[-+]?\d+)?"

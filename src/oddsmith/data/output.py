@@ -1,15 +1,21 @@
 """Writing files so that a failure leaves the old file, or none."""
 
+import gzip
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from oddsmith.data.files import JSON_LINES, PARQUET
 from oddsmith.data.frames import require_column
+from oddsmith.data.references import EXPORTS
+from oddsmith.data.workbooks import WORKBOOKS
 from oddsmith.errors import OddsmithError
 
 _FORMULA = r"^(?:[=@\t\r]|[-+].*[^\d.,\s-])"
@@ -26,9 +32,9 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
             yield scratch
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
+    except (OSError, pl.exceptions.ComputeError) as error:  # Polars wraps a full disk in its own.
         raise OddsmithError(
-            f"Cannot write {path}: {error.strerror or error}. "
+            f"Cannot write {path}: {getattr(error, 'strerror', None) or error}. "
             "Choose a file in a writable folder that exists and has room."
         ) from None
 
@@ -66,16 +72,51 @@ def beside(frame: pl.DataFrame, keep: Sequence[str], made: pl.DataFrame) -> pl.D
 
 def write_table(frame: pl.DataFrame, path: Path, header: bool = True, separator: str = ",") -> None:
     """Parquet, JSON Lines or CSV, by the file's ending."""
-    ending = path.suffix.lower()
+    write_pieces([frame], path, header, separator)
+
+
+def write_pieces(
+    frames: Iterable[pl.DataFrame], path: Path, header: bool = True, separator: str = ","
+) -> int:
+    """As `write_table`, holding one piece at a time. Returns the number of rows."""
+    ending, rows = require_table(path), 0
+    separator = "\t" if ending == ".tsv" else separator
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with replacing(path) as scratch:
         if ending in PARQUET:
-            frame.write_parquet(scratch)
-        elif ending in JSON_LINES:
-            frame.write_ndjson(scratch)
+            return _write_parquet(frames, scratch)
+        with opener(scratch, "wb") as file:
+            for frame in frames:
+                for piece in list(frame.iter_slices(2**18)) or [frame]:
+                    if ending in JSON_LINES:
+                        text = piece.write_ndjson()
+                    else:
+                        text = _inert(piece).write_csv(include_header=header, separator=separator)
+                    file.write(text.encode())
+                    header, rows = False, rows + piece.height
+    return rows
+
+
+def require_table(path: Path) -> str:
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    if ending in (*WORKBOOKS, *EXPORTS):
+        raise OddsmithError(f"Cannot write a table as {path}. End it in .csv, .parquet or .jsonl.")
+    return ending
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> int:
+    with tempfile.TemporaryDirectory(".partial", ".", path.parent) as folder:
+        parts, rows = list[Path](), 0
+        for frame in frames:
+            parts.append(Path(folder) / str(len(parts)))
+            frame.write_parquet(parts[-1])
+            rows += frame.height
+        if len(parts) == 1:
+            shutil.copyfile(parts[0], path)
         else:
-            _inert(frame).write_csv(
-                scratch, include_header=header, separator="\t" if ending == ".tsv" else separator
-            )
+            scans = [pl.scan_parquet(part, glob=False) for part in parts]
+            pl.concat(scans, how="diagonal_relaxed").sink_parquet(path)
+    return rows
 
 
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,8 +1,10 @@
 """What each column was taken for at fit, replayed on every row that is scored."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
+from zlib import crc32
 
 import numpy as np
 import polars as pl
@@ -10,17 +12,17 @@ import polars as pl
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import convert, spelling_shown
 from oddsmith.data.frames import find_column
-from oddsmith.data.levels import as_keys, as_levels, by_frequency
-from oddsmith.data.spelling import MISSING_MARKS, Spelling
+from oddsmith.data.levels import as_keys, as_levels, by_frequency, key_of, level_of
+from oddsmith.data.spelling import MISSING_MARKS, Spelling, read_each
 from oddsmith.data.table import Feature, Kind, Table
 from oddsmith.data.times import as_times
-from oddsmith.errors import DataError, listed
+from oddsmith.errors import AbsentColumnError, listed
 
 _TRUTH = {"true": ("yes", "y", "t", "1"), "false": ("no", "n", "f", "0")}
 _MOST_RANKED_LEVELS = 255
 _ROWS_WORTH_NARROWING = 200_000
 _LARGEST = 1e37  # Infinities keep their order, and stay finite in 32 bits.
-_MICROSECONDS_A_DAY = 86_400e6
+MICROSECONDS_A_DAY = 86_400e6
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Column:
     kind: Kind
     levels: list[str] = field(default_factory=list)
     exact: bool = False
+    trend: int = 0
 
     @classmethod
     def of_levels(cls, values: pl.Series, exact: bool) -> Self:
@@ -54,15 +57,23 @@ class Column:
     def spell(self, values: pl.Series) -> pl.Series:
         return as_keys(values) if self.exact else as_levels(values)
 
+    def code(self, key: str | None) -> float:
+        level = key if self.exact else level_of(key)
+        return self.codes.get(level, len(self.levels)) if level else np.nan
+
     def encode(self, values: pl.Series) -> Array:
+        """A text gives only a checksum, which tells rows apart."""
         if self.kind == "level":
-            levels = self.spell(values)
-            seen = levels.drop_nulls().unique()
-            codes = [self.codes.get(level, float(len(self.levels))) for level in seen]
-            coded = levels.replace_strict(seen, codes, default=None, return_dtype=pl.Float64)
+            if not (values.dtype.is_integer() or values.dtype == pl.String):
+                values = as_keys(values)
+            seen = values.drop_nulls().unique()
+            codes = [float(self.code(key_of(value))) for value in seen.to_list()]
+            coded = values.replace_strict(seen, codes, default=None, return_dtype=pl.Float64)
             return coded.to_numpy()
+        if self.kind == "text":
+            return np.array([crc32(text.encode()) if text else np.nan for text in values.to_list()])
         if self.kind == "date":
-            return values.dt.epoch("us").cast(pl.Float64).to_numpy() / _MICROSECONDS_A_DAY
+            return values.dt.epoch("us").cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY
         return steadied(values.cast(pl.Float64).to_numpy())
 
 
@@ -87,18 +98,26 @@ class Schema:
 
     @cached_property
     def modelled(self) -> list[Column]:
-        return [column for column in self.columns if column.kind in ("number", "level", "date")]
+        return [column for column in self.columns if column.kind not in ("id", "ignored")]
 
     @cached_property
     def features(self) -> list[Feature]:
         return [self._feature(column) for column in self.modelled]
 
+    @cached_property
+    def reads_records_alike(self) -> bool:
+        """Not where a level is a fraction: as a Python float, a float32 has other digits."""
+        levels = (level for column in self.columns for level in column.levels[:100])
+        return not any(re.fullmatch(r"-?\d+\.\d+", level) for level in levels)
+
     def _feature(self, column: Column) -> Feature:
         name, levels = column.name, len(column.levels)
-        if column.kind != "level":
-            return Feature(
-                name, "number", (name,), nature="date" if column.kind == "date" else "plain"
-            )
+        if column.kind == "text":
+            return Feature(name, "checksum", (name,), nature="text")
+        if column.kind == "date":
+            return Feature(name, "number", (name,), nature="date")
+        if column.kind == "number":
+            return Feature(name, "number", (name,), trend=column.trend)
         # The rank of a rare level tells how often it comes later, so over time it is only a code.
         ranked = self.time is None or levels <= _MOST_RANKED_LEVELS
         return Feature(name, "level" if ranked else "code", (name,), levels)
@@ -121,20 +140,23 @@ class Schema:
         """The columns that the model reads, under their stored names and kinds."""
         found = {c.name: find_column(frame, c.name) for c in self.modelled}
         if absent := [name for name, match in found.items() if match is None]:
-            raise DataError(
+            error = AbsentColumnError(
                 f"the model needs {listed(absent)}, which the data lacks (it has "
                 f"{listed(frame.columns)}). Add what is missing; its cells may be empty."
             )
+            error.wanted = absent[0]
+            raise error
         given = [frame.get_column(str(match)).alias(name) for name, match in found.items()]
-        parsed = [v for v, c in zip(given, self.modelled, strict=True) if c.kind != "level"]
-        spelling = (spelling or Spelling()).over(spelling_shown(pl.DataFrame(parsed)))
-        spelling = spelling.over(self.spelling)
-        return pl.DataFrame(
-            as_times(values, spelling)
-            if column.name == self.time
-            else convert(values, column.kind, spelling)
-            for values, column in zip(given, self.modelled, strict=True)
-        )
+        kinds = {column.name: column.kind for column in self.modelled}
+        parsed = pl.DataFrame([v for v in given if kinds[v.name] in ("number", "date")])
+        settled = (spelling or Spelling()).over(spelling_shown(parsed)).over(self.spelling)
+
+        def read(values: pl.Series) -> pl.Series:
+            if values.name == self.time:
+                return as_times(values, settled)
+            return convert(values, kinds[values.name], settled)
+
+        return read_each(read, given)
 
     def encode(self, typed: pl.DataFrame, rows: Array | None = None) -> Table:
         height = typed.height if rows is None else len(rows)

@@ -1,12 +1,15 @@
 """What all parsers of written values share."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
-from oddsmith.errors import DataError
+from oddsmith.errors import UnreadableError
 
+Decimal = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 MISSING_MARKS = [
     *("", "-", "--", ".", "?", "\u2013", "\u2014", "\\n", "<na>", "na", "n/a", "n.a.", "nan"),
@@ -18,7 +21,7 @@ MISSING_MARKS = [
 class Spelling:
     """How to read values that could be read in two ways; None where nothing has settled it."""
 
-    decimal: Literal[".", ","] | None = None
+    decimal: Decimal | None = None
     date_order: DateOrder | None = None
 
     def over(self, fallback: "Spelling") -> "Spelling":
@@ -48,11 +51,27 @@ def require_read(written: pl.Series, read: pl.Series, what: str) -> pl.Series:
     failed = read.is_null() & tidied(written).is_not_null()
     if failed.any():
         row = first_row(failed)
-        raise DataError(
+        error = UnreadableError(
             f"{written[row][:60]!r} cannot be read as {what} ({failed.sum():,} of "
             f"{len(written):,} rows are like this). Correct or empty those cells, or fit with "
             f"--type {written.name}:level if the column holds categories.",
             written.name,
             row,
         )
+        error.rows = failed.arg_true().to_numpy()
+        raise error
     return read
+
+
+def read_each(read: Callable[[pl.Series], pl.Series], columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """The error is about the first column that fails, and lists the bad rows of them all."""
+    done, errors = [], []
+    for column in columns:
+        try:
+            done.append(read(column))
+        except UnreadableError as error:
+            errors.append(error)
+    if errors:
+        errors[0].rows = np.unique(np.concatenate([error.rows for error in errors]))
+        raise errors[0]
+    return pl.DataFrame(done)

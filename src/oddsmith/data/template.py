@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.files import Source, read_cells
+from oddsmith.data.delimited import read_cells
 from oddsmith.data.frames import find_column
 from oddsmith.data.labels import Classes
 from oddsmith.data.levels import as_keys, as_levels
 from oddsmith.data.output import write_table
+from oddsmith.data.source import Source
 from oddsmith.data.spelling import first_row
 from oddsmith.errors import DataError
 

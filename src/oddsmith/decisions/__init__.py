@@ -3,7 +3,8 @@
 from oddsmith.decisions.calibration import calibrate
 from oddsmith.decisions.curve import Curve, curve
 from oddsmith.decisions.cuts import METHODS, Cut, choose_cut, sweep
-from oddsmith.decisions.metrics import Estimate, Figures, figures
+from oddsmith.decisions.metrics import Estimate, Figures, figures, work_saved
+from oddsmith.decisions.points import Points
 from oddsmith.decisions.ranks import friedman, nemenyi
 from oddsmith.decisions.rules import Rule, parse_rule
 from oddsmith.decisions.simulation import Hedge, Simulation, Spread
@@ -15,6 +16,7 @@ __all__ = [
     "Estimate",
     "Figures",
     "Hedge",
+    "Points",
     "Rule",
     "Simulation",
     "Spread",
@@ -26,4 +28,5 @@ __all__ = [
     "nemenyi",
     "parse_rule",
     "sweep",
+    "work_saved",
 ]

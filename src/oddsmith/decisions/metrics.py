@@ -35,6 +35,26 @@ def auc(ranked: Curve) -> float:
     return float(area / (ranked.positives * ranked.negatives))
 
 
+def ks(ranked: Curve) -> float:
+    """The largest gap between the shares of positives and of negatives that a cut flags."""
+    gaps = ranked.true_positives / ranked.positives - ranked.false_positives / ranked.negatives
+    return float(np.abs(gaps).max())
+
+
+def work_saved(ranked: Curve, recall: float = 0.95) -> float:
+    """WSS: `recall` less the share of rows read, best first, to find that share of the positives.
+
+    Tied rows count as read in random order.
+    """
+    wanted = min(np.ceil(recall * ranked.positives - 1e-9), ranked.positives)
+    entry = int(np.searchsorted(ranked.true_positives, wanted))
+    (found, reached), (read, through) = (
+        v[entry - 1 : entry + 1] for v in (ranked.true_positives, ranked.flagged)
+    )
+    read += (wanted - found) * (through - read + 1) / (reached - found + 1)
+    return float(recall - read / ranked.flagged[-1])
+
+
 def at_cut(labels: Array, weights: Array | None, flagged: Array) -> dict[str, Any]:
     """The confusion matrix and its usual ratios; a ratio of nothing is 0."""
     passes, alarms, misses, hits = map(float, np.bincount(2 * labels + flagged, weights, 4))

@@ -47,7 +47,7 @@ def compute(
     misses part of a key gets null. Features that read later events need `lookahead=True`.
     """
     log = as_frame(log)
-    _require_sound(features, ties, lookahead)
+    require_sound(features, ties, lookahead)
     spelling = (spelling or Spelling()).over(spelling_shown(log))
     wanted, positions = _wanted(rows, log.height)
     results = compute_arrays(log, features, time, wanted, ties, spelling, threads)
@@ -79,17 +79,17 @@ def compute_arrays(
     if log.height > MOST_ROWS:
         raise DataError(f"the log has {log.height:,} rows. Split it: the limit is {MOST_ROWS:,}.")
     clock = Clock.of(as_times(require_column(log, time, "the time"), spelling))
-    carried = {name: _carried(name, log, clock, spelling) for name in _needs(features)}
-    names = list(dict.fromkeys(name for feature in features for name in _key_columns(feature)))
+    carried = {name: carried_array(name, log, clock, spelling) for name in needs(features)}
+    names = list(dict.fromkeys(name for feature in features for name in key_columns(feature)))
     keys = [require_column(log, name, "a key") for name in names]
     size = log.height if wanted is None else int(np.count_nonzero(wanted))
     results: dict[spec.Keyed, Array] = {
         f: np.empty(size, np.int32 if isinstance(f, COUNTS) else dtype) for f in features
     }
     codes = dict(zip(names, each(Codes.of, keys, threads), strict=True))
-    for shared, family in _families(features, codes) if size else []:
-        layout = Layout({name: codes[name] for f in family for name in _key_columns(f)})
-        needed = {name: carried[name] for name in _needs(family)}
+    for shared, family in families_of(features, codes) if size else []:
+        layout = Layout({name: codes[name] for f in family for name in key_columns(f)})
+        needed = {name: carried[name] for name in needs(family)}
         partition = Partition(layout, shared, needed, wanted, threads)
         outputs = {feature: results[feature] for feature in family}
         for buckets in partition.passes:
@@ -122,7 +122,7 @@ def _fill(
         kernels.put(bits_of(out), runs.slots, bits_of(values))
 
 
-def _families(
+def families_of(
     features: Sequence[spec.Keyed], codes: dict[str, Codes]
 ) -> list[tuple[list[str], list[spec.Keyed]]]:
     """Features that one partition serves, with the columns that all their keys share.
@@ -139,24 +139,24 @@ def _families(
     ]
 
 
-def _key_columns(feature: spec.Keyed) -> Sequence[str]:
+def key_columns(feature: spec.Keyed) -> Sequence[str]:
     return feature.columns if isinstance(feature, _OF_KEYS) else feature.keys
 
 
-def _needs(features: Sequence[spec.Keyed]) -> list[Name]:
-    needs: list[Name] = ["time"]
+def needs(features: Sequence[spec.Keyed]) -> list[Name]:
+    names: list[Name] = ["time"]
     for feature in features:
         if isinstance(feature, spec.TopValue):
-            needs.append("row")
+            names.append("row")
         elif isinstance(feature, spec.Labelled):
-            needs.append(("label", feature.target))
-            needs += [("arrival", feature.arrival_column)] if feature.arrival_column else []
+            names.append(("label", feature.target))
+            names += [("arrival", feature.arrival_column)] if feature.arrival_column else []
         elif isinstance(feature, spec.OfWindow) and not isinstance(feature, _OF_KEYS):
-            needs.append(("number", feature.of))
-    return list(dict.fromkeys(needs))
+            names.append(("number", feature.of))
+    return list(dict.fromkeys(names))
 
 
-def _carried(name: Name, log: pl.DataFrame, clock: Clock, spelling: Spelling) -> Array:
+def carried_array(name: Name, log: pl.DataFrame, clock: Clock, spelling: Spelling) -> Array:
     match name:
         case ("label", column):
             return as_flags(require_column(log, column, "the labels"))
@@ -172,7 +172,7 @@ def _carried(name: Name, log: pl.DataFrame, clock: Clock, spelling: Spelling) ->
     return clock.ticks if name == "time" else np.arange(log.height, dtype=np.int32)
 
 
-def _require_sound(features: Sequence[spec.Keyed], ties: str, lookahead: bool) -> None:
+def require_sound(features: Sequence[spec.Keyed], ties: str, lookahead: bool) -> None:
     if ties not in get_args(spec.Ties):
         raise OddsmithError(f"ties={ties!r} is not a tie rule. Use {listed(get_args(spec.Ties))}.")
     if not lookahead and (ahead := [feature.name for feature in features if feature.looks_ahead]):

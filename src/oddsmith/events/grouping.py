@@ -13,9 +13,13 @@ class Numbering:
         self.count, self._bits, self._spare_bits = 0, 0, spare_bits
         self._table, self._distinct = np.empty(0, np.int32), np.empty(0, np.uint64)
 
+    @property
+    def keys(self) -> Array:
+        return self._distinct[: self.count]
+
     def add(self, keys: Array) -> Array:
         if self.count + len(keys) >= len(self._distinct):
-            known = self._distinct[: self.count]
+            known = self.keys
             self._bits = (self.count + len(keys)).bit_length() + self._spare_bits
             self._table = np.full(1 << self._bits, -1, np.int32)
             self._distinct = np.empty(1 << (self._bits - self._spare_bits), np.uint64)

@@ -11,12 +11,12 @@ import polars as pl
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import convert, spelling_shown
 from oddsmith.data.frames import find_column, require_column
-from oddsmith.data.labels import UNLABELLED, Classes, as_column
+from oddsmith.data.labels import UNLABELLED, Classes, as_column, as_flags
 from oddsmith.data.levels import as_keys
 from oddsmith.data.schema import Column, Schema, steadied
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Feature
-from oddsmith.data.times import as_times
+from oddsmith.data.times import Clock, as_times
 from oddsmith.errors import DataError
 from oddsmith.events.engine import compute_arrays
 from oddsmith.recipes import event_features as spec
@@ -72,6 +72,14 @@ class LogReader:
                 pl.Datetime("us")
             )
         return columns
+
+    def forgetting(self, log: pl.DataFrame, tick: int | None, unit: str) -> pl.DataFrame:
+        """Without the labels of the rows from that tick on, as if those were being scored."""
+        if tick is None or not self.reads_labels:
+            return log
+        later = Clock.of(log.get_column(self.time), unit).ticks >= tick
+        labels = np.where(later, np.int8(UNLABELLED), as_flags(log.get_column(self.target)))
+        return log.with_columns(as_column(labels, self.target))
 
     def merge(self, parts: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, Array]:
         """One log with no event twice, and where the last part's rows lie in it.
@@ -183,16 +191,19 @@ class History:
         )
         order = None if (rows[1:] > rows[:-1]).all() else np.unique(rows, return_inverse=True)[1]
         for place, one in enumerate(self.specs):
-            values = columns[place]
-            if values.dtype == np.int32:
-                absent = values < 0
-                if isinstance(one, spec.TopValue):
-                    values = _stand_ins(log.get_column(one.of).gather(values.clip(0)))
-                values = np.where(absent, np.float32(np.nan), values.astype(np.float32))
-            columns[place] = (
-                np.clip(values, -1e37, 1e37) if order is None else values[order].clip(-1e37, 1e37)
-            )
+            values = as_floats(columns[place])
+            if isinstance(one, spec.TopValue):
+                rows_of = log.get_column(one.of).gather(columns[place].clip(0))
+                values = np.where(np.isnan(values), values, _stand_ins(rows_of).astype(np.float32))
+            columns[place] = values if order is None else values[order]
         return columns
+
+
+def as_floats(values: Array) -> Array:
+    """A feature as finite float32, with NaN where it has no value."""
+    if values.dtype.kind == "i":
+        return np.where(values < 0, np.float32(np.nan), values.astype(np.float32))
+    return values.clip(-1e37, 1e37).astype(np.float32, copy=False)
 
 
 def _stand_ins(values: pl.Series) -> Array:

@@ -58,11 +58,13 @@ def screen(
         rows = np.sort(rng.choice(rows, most, replace=False))
     centred = labels[rows] - labels[rows].mean()
     variance = float(centred.var())
+    constrained = table.constrained
     strength: dict[int, float] = {}
     groups: dict[int, Array] = {}
     codes: dict[int, float] = {}
     for column, feature in enumerate(table.features):
-        if feature.nature in ("history", "gap") or (feature.nature == "date" and forward):
+        derived = feature.nature in ("history", "gap", "text")
+        if derived or (feature.nature == "date" and forward) or constrained & {*feature.sources}:
             continue
         values = table.values[rows, column]
         exact = _numbered(values)

@@ -42,6 +42,12 @@ class Lesson:
             self.prepared[name] = make()
         return self.prepared[name]
 
+    @property
+    def trends(self) -> list[int]:
+        """For each feature, or none at all if nothing is constrained."""
+        trends = [feature.trend for feature in self.features]
+        return trends if any(trends) else []
+
     def keeping(self, names: Sequence[str]) -> "Lesson":
         """With only the named features; or all, if it has none of those."""
         kept = [place for place, feature in enumerate(self.features) if feature.name in set(names)]
@@ -86,7 +92,10 @@ class Watch:
 class Stages(ABC):
     @abstractmethod
     def after(self, rounds: int) -> Any:
-        """The predictor after that many rounds. Its `predict` takes float32 rows to log odds."""
+        """The predictor after that many rounds. Its `predict` takes float32 rows to log odds.
+
+        It also has `contributions`, and `together` to score several folds' predictors at once.
+        """
 
     def log_odds(self, inputs: Array, rounds: Sequence[int]) -> list[Array]:
         """Scores after each of these rising numbers of rounds."""
@@ -108,7 +117,7 @@ class Learner:
     `cost` is rough seconds for one round on a million cells, and `setup` is the cost before the
     first round, in rounds. Training corrects both by what it measures. `boosted` learners take a
     `learning_rate`, which is raised when time is short. Past `most_cells`, rows are sampled to spare
-    memory.
+    memory. A `monotone` learner honours each feature's `trend`.
     """
 
     fit: Callable[[Lesson, Settings, Watch], Stages]
@@ -120,3 +129,4 @@ class Learner:
     fewest_rounds: int
     most_cells: float
     boosted: bool = False
+    monotone: bool = False

@@ -44,6 +44,10 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> catboost.CatBoost
 
     options = {**settings, **_FIXED, "random_seed": lesson.seed, "iterations": watch.rounds}
     del options["categorical"]
+    if lesson.trends:
+        # Numbers come first in its columns. Shrinkage, on by default here, would change past trees.
+        trends = np.array(lesson.trends)[np.argsort(is_level, kind="stable")]
+        options |= {"monotone_constraints": trends.tolist(), "model_shrink_rate": 0}
     return catboost.CatBoost(options).fit(
         lesson.once("train", lambda: pool(lesson.train)),
         eval_set=lesson.once("valid", lambda: pool(valid)) if valid else None,
@@ -118,4 +122,5 @@ LEARNER = Learner(
     fewest_rounds=50,
     most_cells=6e7,
     boosted=True,
+    monotone=True,
 )

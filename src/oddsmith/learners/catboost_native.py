@@ -1,5 +1,6 @@
 """A CatBoost model with its own categorical statistics, kept in its own stable format."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -35,3 +36,18 @@ class NativeCatBoost:
     def predict(self, inputs: Array) -> Array:
         data = features_data(inputs, self.is_level)
         return self.booster.predict(data, prediction_type="RawFormulaVal", thread_count=1)
+
+    @staticmethod
+    def together(parts: Sequence[tuple[Array, "NativeCatBoost"]]) -> Callable[[Array], Array]:
+        return lambda matrix: np.mean([one.predict(matrix[:, at]) for at, one in parts], axis=0)
+
+    def contributions(self, inputs: Array, players: Array, points: int) -> tuple[Array, float]:
+        from catboost import Pool
+
+        values = self.booster.get_feature_importance(
+            Pool(features_data(inputs, self.is_level)),
+            type="ShapValues",
+            shap_calc_type="Regular" if points else "Approximate",
+            thread_count=1,
+        )
+        return values[:, np.argsort(np.argsort(self.is_level, kind="stable"))], float(values[0, -1])

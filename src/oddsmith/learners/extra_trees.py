@@ -18,7 +18,7 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Forest:
     floor = np.nan_to_num(low - 0.5 * (high - low) - 1e-3 * np.abs(low) - 1e-3)
     inputs = np.asfortranarray(np.where(np.isnan(rows.inputs), floor, rows.inputs))
     targets, weights = rows.labels.astype(np.float64), rows.weights.astype(np.float64)
-    options = dict(settings)
+    options = {**settings, "monotonic_cst": lesson.trends or None}
     share = options.pop("most_rows") / len(targets)
     leaves = options.pop("most_leaves") / min(share, 1)
     options["min_samples_leaf"] = max(options["min_samples_leaf"], int(len(targets) / leaves))
@@ -48,4 +48,5 @@ LEARNER = Learner(
     setup=0.1,
     fewest_rounds=3,
     most_cells=1e7,
+    monotone=True,
 )

@@ -1,18 +1,15 @@
-"""Decision trees of any library as flat arrays, and the kernel that walks them."""
+"""Decision trees of any library as flat arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
-from oddsmith.arrays import Array, logit
-from oddsmith.jit import kernel
+from oddsmith.arrays import Array
 from oddsmith.learners.base import Stages
-
-_BLOCK = 128
-_LANES = 8
+from oddsmith.learners.tree_shap import forest_contributions
+from oddsmith.learners.walking import Grove
 
 
 @dataclass(frozen=True)
@@ -122,44 +119,18 @@ class Forest(Stages):
         )
 
     def predict(self, inputs: Array) -> Array:
-        width, arrays = self._walkable
-        if inputs.shape[1] < width:
-            raise ValueError("the trees read more columns than there are")
-        # Each value twice, with missing as lowest and as highest, so that a split is one comparison.
-        doubled = np.empty((len(inputs), 2 * width), np.float32)
-        np.fmax(inputs[:, :width], -np.inf, out=doubled[:, :width])
-        np.fmin(inputs[:, :width], np.inf, out=doubled[:, width:])
-        sums = np.zeros(len(inputs))
-        _walk(doubled, *arrays, len(self.splits), np.empty(_LANES, np.uint32), sums)
-        if self.averaged:
-            # Half a vote for the base rate keeps a unanimous forest's odds finite.
-            return logit((sums + 0.5 * self.base) / (len(self.roots) + 0.5))
-        return sums + self.base
+        return Grove([(np.arange(inputs.shape[1]), self)])(inputs)
 
-    @cached_property
-    def _walkable(self) -> tuple[int, tuple[Array, Array, Array, Array, Array, Array]]:
-        """The columns read, and the kernel's arrays: splits, then leaves that lead to themselves."""
-        self._require_sound()
-        count, leaves = len(self.splits), len(self.leaf_values) + 1
-        width = int(self.splits[:, 0].max(initial=0)) + 1
+    @staticmethod
+    def together(parts: Sequence[tuple[Array, "Forest"]]) -> Grove:
+        return Grove(parts)
 
-        def node(children: Array) -> Array:
-            return np.where(children < 0, count + ~children, children)
+    def contributions(self, inputs: Array, players: Array, points: int) -> tuple[Array, float]:
+        self.require_sound(inputs.shape[1])
+        return forest_contributions(self, inputs, players, points)
 
-        nodes = np.zeros((count + leaves, 4), np.uint32)
-        nodes[:count, 0] = self.splits[:, 0] + width * self.splits[:, 1]
-        nodes[:count, 1] = self.thresholds.astype(np.float32).view(np.uint32)
-        nodes[:count, 2:] = node(self.splits[:, 2:])
-        nodes[count:, 2:] = np.arange(count, count + leaves)[:, None]
-        # Idle lanes rest on one more leaf, which adds nothing.
-        roots = np.append(node(self.roots), [len(nodes) - 1] * (-len(self.roots) % _LANES))
-        spans = np.pad(self.level_spans, [(0, leaves if len(self.level_spans) else 0), (0, 0)])
-        flat, values = nodes.ravel(), np.append(self.leaf_values, np.float32(0))
-        levels = spans.astype(np.uint32).ravel(), self.level_flags.astype(bool)
-        return width, (roots.astype(np.uint32), flat, flat.view(np.float32), *levels, values)
-
-    def _require_sound(self) -> None:
-        """The kernel checks no index, so a file's arrays are checked here."""
+    def require_sound(self, width: int) -> None:
+        """The kernels check no index, so a file's arrays are checked here."""
         children, places = self.splits[:, 2:], np.arange(len(self.splits))[:, None]
         nodes, (starts, lengths) = np.append(children, self.roots), self.level_spans.T.astype(int)
         sound = (
@@ -169,7 +140,11 @@ class Forest(Stages):
             and (
                 (starts >= 0) & (lengths >= 0) & (starts + lengths.clip(1) <= len(self.level_flags))
             ).all()
-            and ((self.splits[:, 0] >= 0) & np.isin(self.splits[:, 1], (0, 1))).all()
+            and (
+                (self.splits[:, 0].astype(np.uint32) < width) & (self.splits[:, 1] >> 1 == 0)
+            ).all()
+            and len(self.thresholds) == len(self.splits)
+            and len(self.leaf_covers) == len(self.leaf_values)
         )
         if not sound:
             raise ValueError("the trees point outside their arrays")
@@ -184,53 +159,3 @@ def _level_tables(trees: Sequence[Tree], starts: Array, splits: int) -> tuple[Ar
             spans[start + split] = used, len(flags[-1])
             used += len(flags[-1])
     return spans, np.concatenate(flags)
-
-
-@kernel
-def _walk(
-    doubled: Array,
-    roots: Array,
-    nodes: Array,
-    thresholds: Array,
-    level_spans: Array,
-    level_flags: Array,
-    leaf_values: Array,
-    splits: int,
-    lanes: Array,
-    sums: Array,
-) -> None:
-    """Walks each row down several trees at once, one level at a time.
-
-    The trees' steps do not wait on each other and have no branch to mispredict, and a few trees
-    stay in cache for a block of rows. Unsigned indices spare numba's test for negative ones.
-    """
-    at, has_levels = np.uint64, len(level_spans) > 0
-    for first in range(0, len(doubled), _BLOCK):
-        for tree in range(0, len(roots), _LANES):
-            for row in range(first, min(first + _BLOCK, len(doubled))):
-                for lane in range(_LANES):
-                    lanes[lane] = roots[at(tree + lane)]
-                lowest = 0
-                while lowest < splits:
-                    lowest = splits
-                    for lane in range(_LANES):
-                        node = at(lanes[lane])
-                        value = doubled[at(row), at(nodes[at(4) * node])]
-                        right = value > thresholds[at(4) * node + at(1)]
-                        if has_levels:
-                            start, size = (
-                                level_spans[at(2) * node],
-                                level_spans[at(2) * node + at(1)],
-                            )
-                            code = min(max(value, np.float32(0)), np.float32(2**24))
-                            inside = np.uint32(code) < size
-                            left = (
-                                level_flags[at(start) + at(np.uint32(code)) * at(inside)] & inside
-                            )
-                            right = (right & (size == 0)) | (~left & (size > 0) & (value >= 0))
-                        child = lanes[lane] = nodes[at(4) * node + at(2) + at(right)]
-                        lowest = min(lowest, int(child))
-                total = 0.0
-                for lane in range(_LANES):
-                    total += leaf_values[at(lanes[lane]) - at(splits)]
-                sums[row] += total

@@ -21,6 +21,8 @@ _BINNING = (*_FIXED, "seed", "max_bin", "min_data_in_bin")
 def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
     options = {**settings, **_FIXED, "seed": lesson.seed}
     native = options.pop("categorical")
+    if lesson.trends:
+        options["monotone_constraints"] = lesson.trends
     levels = [i for i, feature in enumerate(lesson.features) if native and feature.levels]
     most_levels = options.pop("most_levels")
     rows, valid = lesson.train, lesson.valid
@@ -107,4 +109,5 @@ LEARNER = Learner(
     fewest_rounds=30,
     most_cells=1.3e8,
     boosted=True,
+    monotone=True,
 )

@@ -1,5 +1,6 @@
 """Ridge logistic regression on one-hot levels and soft bins. Each round eases the penalty."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -32,6 +33,12 @@ class Design:
     @property
     def width(self) -> int:
         return int(self._level_starts[-1])
+
+    @property
+    def owners(self) -> Array:
+        """The input column of each coefficient."""
+        levels = np.repeat(self.level_columns, self.level_counts + 2)
+        return np.append(np.repeat(self.numbers.columns, _SLOTS), levels)
 
     def entries(self, inputs: Array) -> tuple[Array, Array]:
         """The slots and values of each row's non-zero entries, the same number for every row."""
@@ -67,14 +74,44 @@ class Design:
 
 @dataclass(frozen=True)
 class Additive:
+    """`centres` has each input column's mean term."""
+
     design: Design
     coefficients: Array
     intercept: float
+    centres: Array
     kind: Literal["additive"] = "additive"
 
     def predict(self, inputs: Array) -> Array:
         slots, values = self.design.entries(inputs)
         return (self.coefficients[slots] * values).sum(axis=1, dtype=np.float64) + self.intercept
+
+    @staticmethod
+    def together(parts: Sequence[tuple[Array, "Additive"]]) -> Callable[[Array], Array]:
+        design = Design(
+            NormalScores.joined([(places, part.design.numbers) for places, part in parts]),
+            np.concatenate([places[part.design.level_columns] for places, part in parts]),
+            np.concatenate([part.design.level_counts for _, part in parts]),
+            1.0,
+        )
+        numbers, levels = [], []
+        for _, part in parts:
+            own, rest = np.split(part.coefficients, [len(part.design.numbers.columns) * _SLOTS])
+            numbers.append(
+                (own.reshape(-1, _SLOTS) * [1, *[part.design.bin_scale] * _BINS, 1]).ravel()
+            )
+            levels.append(rest)
+        coefficients = np.concatenate(numbers + levels) / len(parts)
+        intercept = float(np.mean([part.intercept for _, part in parts]))
+        return Additive(design, coefficients, intercept, np.zeros(0)).predict
+
+    def contributions(self, inputs: Array, players: Array, points: int) -> tuple[Array, float]:
+        slots, values = self.design.entries(inputs)
+        cells = self.design.owners[slots] + inputs.shape[1] * np.arange(len(inputs))[:, None]
+        terms = np.bincount(cells.ravel(), (self.coefficients[slots] * values).ravel(), inputs.size)
+        return terms.reshape(inputs.shape) - self.centres, self.intercept + float(
+            self.centres.sum()
+        )
 
 
 def ridge_step(
@@ -136,10 +173,12 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
     valid_matrix = design.matrix(valid.inputs) if valid else None
     fit = np.append(np.zeros(design.width), logit(np.average(rows.labels, weights=rows.weights)))
     predictors: list[Additive] = []
+    means = matrix.T @ rows.weights / rows.weights.sum()
     while True:
         penalty = settings["first_penalty"] / _PENALTY_STEP ** len(predictors)
         fit = ridge_step(matrix, rows.labels, rows.weights, penalty, fit, squares)
-        predictors.append(Additive(design, fit[:-1].astype(np.float32), float(fit[-1])))
+        centres = np.bincount(design.owners, fit[:-1] * means, len(levels))
+        predictors.append(Additive(design, fit[:-1].astype(np.float32), float(fit[-1]), centres))
         loss = np.nan
         if valid:
             log_odds = valid_matrix @ predictors[-1].coefficients + fit[-1]

@@ -4,9 +4,7 @@ It is written on NumPy because scikit-learn's has no dropout and no averaging of
 are most of what makes a network useful on tables.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, Self
 
 import numpy as np
 
@@ -14,64 +12,9 @@ from oddsmith.arrays import Array, logit, mean_log_loss, sigmoid
 from oddsmith.execution import spans
 from oddsmith.jit import kernel
 from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
-from oddsmith.learners.normal_scores import NormalScores
+from oddsmith.learners.network_scoring import Inputs, Network
 
-_ONE_HOT_LEVELS = 12
-_NO_SUCH_EVENT = 3.0
 _FEWEST_STEPS = 16  # In a round, so that tiny tables do not stop before they start.
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """Normal scores, flags for missing values, and the most frequent levels one-hot.
-
-    A missing number takes its column's `fill`: the mean, which is 0 on this scale. A missing
-    gap means that there was no such event, so it counts as longer than any other.
-    """
-
-    numbers: NormalScores
-    fill: Array
-    flagged: Array
-    hot_columns: Array
-    hot_codes: Array
-
-    @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        inputs, features = lesson.train.inputs, lesson.features
-        numbers = np.flatnonzero([not feature.levels for feature in features])
-        hot = [
-            (column, code)
-            for column, feature in enumerate(features)
-            for code in range(min(feature.levels, _ONE_HOT_LEVELS))
-        ]
-        return cls(
-            NormalScores.fit(inputs, numbers),
-            np.array([_NO_SUCH_EVENT * (features[n].nature == "gap") for n in numbers], np.float32),
-            np.flatnonzero(np.isnan(inputs).any(axis=0)),
-            *np.array(hot, np.int32).reshape(-1, 2).T,
-        )
-
-    def transform(self, inputs: Array) -> Array:
-        scores = self.numbers.transform(inputs)
-        parts = [
-            np.where(np.isnan(scores), self.fill, scores),
-            np.isnan(inputs[:, self.flagged]),
-            inputs[:, self.hot_columns] == self.hot_codes,
-        ]
-        return np.concatenate(parts, axis=1, dtype=np.float32)
-
-
-@dataclass(frozen=True)
-class Network:
-    """Each layer is a matrix whose last row is the bias."""
-
-    inputs: Inputs
-    layers: list[Array]
-    kind: Literal["network"] = "network"
-
-    def predict(self, inputs: Array) -> Array:
-        # In 64 bits, since BLAS adds up in another order for another number of rows.
-        return _forward(self.layers, self.inputs.transform(inputs).astype(np.float64))
 
 
 def _forward(layers: list[Array], values: Array) -> Array:
@@ -134,6 +77,7 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
     for piece in pieces:
         values[piece] = inputs.transform(rows.inputs[piece])
     valid_values = inputs.transform(valid.inputs) if valid else values
+    means = rows.weights @ values / rows.weights.sum()
     widths = [values.shape[1], *settings["layers"], 1]
     state = np.zeros((5, sum((a + 1) * b for a, b in pairwise(widths))), np.float32)
     layers, gradients = _layers(state[0], widths), _layers(state[1], widths)
@@ -158,7 +102,7 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
             unbiased = rate * np.sqrt(1 - 0.98**step) / (1 - 0.9**step)
             blend = max(3 / (step + 2), 1 / (settings["averaged_epochs"] * steps))
             adam_step(state, unbiased, 1 - rate * settings["weight_decay"], blend)
-        networks.append(Network(inputs, _layers(state[4].copy(), widths)))
+        networks.append(Network(inputs, _layers(state[4].copy(), widths), means))
         loss = np.nan
         if valid:
             log_odds = _forward(networks[-1].layers, valid_values)

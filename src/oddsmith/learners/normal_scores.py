@@ -1,5 +1,6 @@
 """Numbers put on one scale, for the learners that are not trees."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -33,6 +34,15 @@ class NormalScores:
                 ranks = sum(np.searchsorted(values, knots[place], s) for s in ("left", "right"))
                 scores[place] = ndtri(ranks / (2 * len(values)))
         return cls(columns, knots, scores)
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple[Array, "NormalScores"]]) -> Self:
+        """Side by side, for a matrix in which each part's inputs are the given columns."""
+        return cls(
+            np.concatenate([places[part.columns] for places, part in parts]),
+            np.concatenate([part.knots for _, part in parts]),
+            np.concatenate([part.scores for _, part in parts]),
+        )
 
     def transform(self, inputs: Array) -> Array:
         values = np.take(inputs, self.columns, axis=1)

@@ -20,6 +20,8 @@ _FIXED = {"objective": "binary:logistic", "eval_metric": "logloss", "nthread": 1
 def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
     options = {**settings, **_FIXED, "seed": lesson.seed}
     native = options.pop("categorical")
+    if lesson.trends:
+        options["monotone_constraints"] = tuple(lesson.trends)
     kinds = ["c" if native and feature.levels else "q" for feature in lesson.features]
 
     def matrix(rows: Rows, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
@@ -119,4 +121,5 @@ LEARNER = Learner(
     fewest_rounds=30,
     most_cells=6e7,
     boosted=True,
+    monotone=True,
 )

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from functools import cache, partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -15,6 +16,8 @@ from oddsmith.arrays import Array
 from oddsmith.data.output import replacing
 from oddsmith.errors import ModelFileError, OddsmithError
 from oddsmith.model.model import Model
+
+State = TypeVar("State")
 
 FORMAT = 1
 MOST_BYTES = 4 * 2**30
@@ -30,13 +33,24 @@ _DAMAGE = (
 
 
 @cache
-def _adapter() -> TypeAdapter[Model]:
-    return TypeAdapter(Model)
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def save_model(model: Model, path: Path) -> None:
+    save_state(model, path)
+
+
+def load_model(path: Path) -> Model:
+    if not path.is_file():
+        raise ModelFileError(f"There is no model file {path}. Check the path, or run oddsmith fit.")
+    return load_state(Model, path)
+
+
+def save_state(state: object, path: Path) -> None:
+    """Any dataclass of plain data and arrays."""
     arrays: dict[str, Array] = {}
-    described = _adapter().dump_json(model, context=arrays)
+    described = _adapter(type(state)).dump_json(state, context=arrays)
     if len(described) + sum(array.nbytes + 128 for array in arrays.values()) > MOST_BYTES:
         raise OddsmithError(
             f"The model is over the limit of {MOST_BYTES >> 30} GiB. Use fewer folds."
@@ -52,13 +66,11 @@ def save_model(model: Model, path: Path) -> None:
                 np.save(entry, np.ascontiguousarray(array), allow_pickle=False)
 
 
-def load_model(path: Path) -> Model:
-    if not path.is_file():
-        raise ModelFileError(f"There is no model file {path}. Check the path, or run oddsmith fit.")
+def load_state(kind: type[State], path: Path) -> State:
     try:
         with zipfile.ZipFile(path) as archive:
             _require_supported(archive, path)
-            return _adapter().validate_json(
+            return _adapter(kind).validate_json(
                 archive.read("model.json"), context=partial(_read_array, archive)
             )
     except ModelFileError:

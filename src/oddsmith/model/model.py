@@ -1,8 +1,8 @@
 """A fitted model: plain data, and the one path from rows to probabilities."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -11,67 +11,37 @@ from pydantic import Field
 
 from oddsmith.arrays import Array, sigmoid
 from oddsmith.data.conversion import amounts
-from oddsmith.data.files import Source
 from oddsmith.data.frames import require_column
 from oddsmith.data.labels import Classes
 from oddsmith.data.output import beside
 from oddsmith.data.schema import Schema
+from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling
-from oddsmith.data.table import Table
+from oddsmith.data.table import Feature, Table
 from oddsmith.decisions.cuts import Cut, choose_cut
 from oddsmith.decisions.rules import Rule, parse_rule
 from oddsmith.errors import OddsmithError
 from oddsmith.events.embeddings import LevelVectors
-from oddsmith.events.history import History, missing_history
-from oddsmith.execution import each, one_thread_each, spans
+from oddsmith.events.history import History, LogReader, missing_history
+from oddsmith.execution import Cluster, each, results, spans
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.encodings import Encoded
 from oddsmith.features.significance import Indicators
-from oddsmith.learners.catboost_native import NativeCatBoost
-from oddsmith.learners.forest import Forest
-from oddsmith.learners.linear import Additive
-from oddsmith.learners.network import Network
-from oddsmith.model.record import Evidence, Origin, Trial
+from oddsmith.model.member import Member
+from oddsmith.model.profile import Profile
+from oddsmith.model.record import Evidence, Origin
 from oddsmith.model.rows import Rows
 from oddsmith.model.stack import Stack
 from oddsmith.recipes.schema import Recipe
+from oddsmith.text.features import TextFeatures
 
-Predictor = Annotated[Forest | Additive | Network | NativeCatBoost, Field(discriminator="kind")]
 Derivation = Annotated[Calendar | LevelVectors, Field(discriminator="kind")]
 Encoding = Annotated[Encoded | Indicators, Field(discriminator="kind")]
 
 _UNSETTLED = Spelling()
-_ROWS_IN_A_TABLE = 2**17
-_ROWS_AT_ONCE = 2048
-
-
-@dataclass(frozen=True)
-class Part:
-    """One fold's or bag's predictor. `offset` undoes the sampling that it was trained under."""
-
-    columns: Array
-    predictor: Predictor
-    offset: float
-
-    def log_odds(self, matrix: Array) -> Array:
-        return self.predictor.predict(matrix.take(self.columns, axis=1)) + self.offset
-
-
-@dataclass(frozen=True)
-class Member:
-    """The mean log odds of its parts. A member with no weight keeps only its figures."""
-
-    name: str
-    auc: float
-    log_loss: float
-    seconds: float
-    trials: list[Trial]
-    parts: list[Part]
-
-    def log_odds(self, matrix: Array) -> Array:
-        if not self.parts:
-            return np.zeros(len(matrix))
-        return np.mean([part.log_odds(matrix) for part in self.parts], axis=0)
+_CELLS_IN_A_TABLE = 2**22
+_TEXTS_IN_A_TABLE = 2**13
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -84,6 +54,7 @@ class Model:
     group: str | None
     schema: Schema
     history: History | None
+    text: TextFeatures | None
     derivations: list[Derivation]
     encodings: list[Encoding]
     members: list[Member]
@@ -93,15 +64,31 @@ class Model:
     test: Evidence | None
     plan: Recipe
     origin: Origin
+    profile: Profile | None
     notes: list[str]
 
+    @cached_property
+    def features(self) -> list[Feature]:
+        """The columns of the matrix, in order."""
+        builders = self.schema, self.history, self.text, *self.derivations, *self.encodings
+        return [feature for builder in builders if builder for feature in builder.features]
+
+    @property
+    def log_reader(self) -> LogReader:
+        assert self.history
+        return self.history.reader(self.schema, self.target, self.classes)
+
+    @property
+    def looks_ahead(self) -> bool:
+        return bool(self.history and any(one.looks_ahead for one in self.history.specs))
+
     def read_history(
-        self, logs: Sequence[Source], spelling: Spelling = _UNSETTLED
+        self, logs: Iterable[Source], spelling: Spelling = _UNSETTLED
     ) -> list[pl.DataFrame]:
         """The logs as this model keeps them; nothing, if it needs none."""
         if self.history is None:
             return []
-        reader, events = self.history.reader(self.schema, self.target, self.classes), []
+        reader, events = self.log_reader, []
         for log in logs:
             with log.blamed() as frame:
                 events.append(reader.read(frame, spelling, labelled=True))
@@ -120,32 +107,50 @@ class Model:
             return Rows(self.schema, typed)
         if not history:
             raise missing_history()
-        reader = self.history.reader(self.schema, self.target, self.classes)
+        reader = self.log_reader
         log, places = reader.merge([*history, reader.read(frame, spelling, labelled=False)])
         values = self.history.values(log, reader.time, places, threads)
         return Rows(self.schema, typed, self.history.features, values)
 
-    def matrix(self, table: Table) -> Array:
+    def tables(self, rows: Rows) -> list[Rows]:
+        """Pieces that are small enough to become a table."""
+        size = (
+            _TEXTS_IN_A_TABLE if self.text else max(_CELLS_IN_A_TABLE // len(self.features), 2048)
+        )
+        return [rows.part(span) for span in spans(len(rows), size)]
+
+    def table(self, rows: Rows, threads: int | None) -> Table:
+        return self.text.widened(rows.table(), rows.typed, threads) if self.text else rows.table()
+
+    def inputs(self, table: Table) -> Table:
         """Every feature that any member reads, as float32."""
         for derivation in self.derivations:
             table = table.widened(derivation.features, derivation.transform(table))
-        blocks = [table.values, *(encoding.transform(table) for encoding in self.encodings)]
-        return np.ascontiguousarray(np.concatenate(blocks, axis=1, dtype=np.float32))
+        parts = [table.values, *(encoding.transform(table) for encoding in self.encodings)]
+        matrix = np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float32))
+        return Table(self.features, matrix, table.blocks)
 
-    def log_odds(self, matrix: Array) -> Array:
-        return self.stack(np.column_stack([member.log_odds(matrix) for member in self.members]))
+    def member_log_odds(self, inputs: Table) -> Array:
+        return np.array([member.log_odds(inputs) for member in self.members]).T.copy()
 
-    def probabilities(self, rows: Rows, threads: int | None = None) -> Array:
-        def score(piece: Table) -> Array:
-            return sigmoid(self.log_odds(self.matrix(piece)))
+    def score(self, table: Table) -> Array:
+        return sigmoid(self.stack(self.member_log_odds(self.inputs(table))))
 
-        probabilities = np.empty(len(rows))
-        with one_thread_each() if len(rows) > _ROWS_AT_ONCE else nullcontext():
-            for span in spans(len(rows), _ROWS_IN_A_TABLE):
-                table = rows.table(span)
-                pieces = map(table.part, spans(len(table), _ROWS_AT_ONCE))
-                probabilities[span] = np.concatenate(each(score, pieces, threads))
-        return probabilities
+    def probabilities(
+        self, rows: Rows, threads: int | None = None, cluster: Cluster | None = None
+    ) -> Array:
+        found = [np.zeros(0)]
+        if cluster:
+            shares = spans(len(rows), min(2**17, len(rows) // cluster.slots + 1))
+            found += results(
+                [partial(self.probabilities, rows.part(s), 1) for s in shares], cluster
+            )
+            return np.concatenate(found)
+        for piece in self.tables(rows):
+            table = self.table(piece, threads)
+            size = min(_ROWS_AT_ONCE, max(64, len(table) // 2 + 1))
+            found += each(self.score, map(table.part, spans(len(table), size)), threads)
+        return np.concatenate(found)
 
     def scores(
         self,

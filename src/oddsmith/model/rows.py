@@ -1,6 +1,6 @@
 """Rows that are ready to score."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,10 @@ class Rows:
     def __len__(self) -> int:
         return self.typed.height
 
-    def table(self, rows: slice | Array = slice(None)) -> Table:
-        table = self.schema.encode(self.typed[rows])
-        history = np.array([values[rows] for values in self.history_values]).T
-        return table.widened(self.history_features, history)
+    def part(self, rows: slice | Array) -> "Rows":
+        history = [values[rows] for values in self.history_values]
+        return replace(self, typed=self.typed[rows], history_values=history)
+
+    def table(self) -> Table:
+        table = self.schema.encode(self.typed)
+        return table.widened(self.history_features, np.array(self.history_values).T)

@@ -10,7 +10,7 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from oddsmith.errors import OddsmithError, suggestion
-from oddsmith.recipes.schema import Recipe
+from oddsmith.recipes.schema import Encoder, Recipe
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -51,3 +51,25 @@ def validated(settings: object, schema: type[Schema], what: str) -> Schema:
 
 def as_toml(recipe: Recipe) -> str:
     return tomli_w.dumps(recipe.model_dump(exclude_none=True))
+
+
+def with_text(
+    recipe: Recipe, encoder: str | None, word2vec: Path | None = None, fasttext: Path | None = None
+) -> Recipe:
+    """With the user's encoder ("none" for no encoder) and word vectors."""
+    text, roles = recipe.text, {role for member in recipe.members for role in member.inputs}
+    changes: dict[str, object] = {}
+    if encoder and encoder.lower() == "none":
+        changes["encoder"] = None
+    elif encoder and text and "sentence" in roles:
+        own = {"model": encoder, "required": True, "revision": None, "file": None}
+        changes["encoder"] = (text.encoder or Encoder()).model_copy(update=own)
+    elif encoder:
+        raise OddsmithError(f"The recipe {recipe.name} has no encoder. Use --recipe auto.")
+    for source, path in (("word2vec", word2vec), ("fasttext", fasttext)):
+        if path and not (text and any(view.source == source for view in text.views)):
+            raise OddsmithError(
+                f"The recipe {recipe.name} has no {source} view. Use paper-screening."
+            )
+        changes |= {source: str(path)} if path else {}
+    return recipe.model_copy(update={"text": text and text.model_copy(update=changes)})

@@ -1,6 +1,6 @@
 """What a recipe may say. `docs/recipes.md` explains each setting."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -15,8 +15,13 @@ from pydantic import (
 from oddsmith.recipes.durations import seconds
 from oddsmith.recipes.event_features import EventFeature, Ties
 
-Role = Literal["number", "level", "code", "count", "target", "significant"]
-LearnerName = Literal["lightgbm", "catboost", "xgboost", "linear", "network", "extra-trees"]
+Block = Literal["words", "headings", "characters", "sentence"]
+Role = Literal[
+    "number", "level", "code", "count", "target", "significant", "view", "checksum", Block
+]
+LearnerName = Literal[
+    "lightgbm", "catboost", "xgboost", "linear", "network", "extra-trees", "text-linear"
+]
 Setting = bool | int | float | str | list[int]
 Metric = Literal["auc", "log-loss", "accuracy", "f1"]
 Ranking = Literal["xgboost", "lightgbm", "f-score"]
@@ -120,6 +125,32 @@ class Significant(Section):
     most: PositiveInt = 300
 
 
+class View(Section):
+    source: Literal["tfidf", "counts", "word2vec", "fasttext"]
+    reduce: Literal["pca", "umap"] = "pca"
+    size: int = Field(ge=1, le=512)
+
+
+class Encoder(Section):
+    model: str = "Xenova/all-MiniLM-L6-v2"
+    revision: str | None = None
+    file: str | None = None
+    tokens: int = Field(256, ge=8, le=8192)
+    share: Share = 0.6
+    required: bool = False
+
+
+class Text(Section):
+    required: bool = False
+    clean: bool = False
+    characters: bool = True
+    views: list[View] = []
+    views_from: int = Field(0, ge=0)
+    word2vec: str | None = None
+    fasttext: str | None = None
+    encoder: Encoder | None = None
+
+
 class Range(Section):
     low: int | float = 0
     high: int | float = 0
@@ -173,6 +204,16 @@ class Member(Section):
     fitted_settings: list[dict[str, Setting]] | None = None
     fitted_inputs: list[list[str]] | None = None
 
+    @model_validator(mode="after")
+    def _reads_what_its_learner_can(self) -> Self:
+        reads_blocks = self.learner == "text-linear"
+        for role in self.inputs:
+            if role == "checksum" or (role in get_args(Block)) != reads_blocks:
+                raise ValueError(f"the learner {self.learner} cannot read {role}")
+        if reads_blocks and self.select:
+            raise ValueError("text-linear cannot select its inputs")
+        return self
+
 
 class Recipe(Section):
     name: str
@@ -187,6 +228,7 @@ class Recipe(Section):
     sampling: Sampling = Sampling()
     encodings: Encodings | None = None
     significant: Significant | None = None
+    text: Text | None = None
     stack: Stack = Stack()
     members: list[Member] = Field(min_length=1)
 

@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from oddsmith.arrays import Array
 from oddsmith.data.output import replacing
@@ -33,7 +34,7 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "grid.color": "#e6eaef",
     "legend.frameon": False,
-    "axes.prop_cycle": matplotlib.cycler(color=[ACCENT, WARM, MUTED]),  # type: ignore[attr-defined]
+    "axes.prop_cycle": matplotlib.cycler(color=[ACCENT, WARM, "#2c8a63"]),  # type: ignore[attr-defined]
 }
 
 
@@ -89,6 +90,51 @@ def metric_against_flagged(
         if 0 < max([cut, *spread]) < rows / 8:  # A rare outcome is decided at the very start.
             axes.set_xlim(0, 6 * max([cut, *spread]))
         axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.legend()
+    return axes
+
+
+Lines = Mapping[str, tuple[Array, Array]]
+
+
+def shares(lines: Lines, across: str, up: str, chance: tuple[float, float]) -> Axes:
+    """Both axes run from 0 to 100%. `chance` gives the ends of the line that guessing would draw."""
+    with canvas(4.2, 3.4) as axes:
+        axes.plot((0, 1), chance, ":", color=MUTED, linewidth=1)
+        _as_shares(axes, lines, across, up, "-")
+        axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.02))
+    return axes
+
+
+def reliability(lines: Lines) -> Axes:
+    with canvas(4.2, 3.4) as axes:
+        reach = min(1.02, 1.1 * max(np.max(line) for line in lines.values()))
+        axes.plot((0, reach), (0, reach), ":", color=MUTED, linewidth=1)
+        _as_shares(axes, lines, "Predicted", "Actual", "o-")
+    return axes
+
+
+def _as_shares(axes: Axes, lines: Lines, across: str, up: str, style: str) -> None:
+    for name, line in lines.items():
+        axes.plot(*line, style, label=name, markersize=4)
+    axes.set(xlabel=across, ylabel=up)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    if len(lines) > 1:
+        axes.legend()
+
+
+def trials(scores: Sequence[tuple[float, bool]]) -> Axes:
+    """Each trial's score, and whether it was stopped early."""
+    values, stopped = (np.array(side) for side in zip(*scores, strict=True))
+    with canvas() as axes:
+        for shown, colour, name in (
+            (stopped, MUTED, "stopped early"),
+            (~stopped, ACCENT, "all folds"),
+        ):
+            axes.plot(np.flatnonzero(shown) + 1, values[shown], ".", color=colour, label=name)
+        axes.set(xlabel="Trial", ylabel="Score")
         axes.legend()
     return axes
 

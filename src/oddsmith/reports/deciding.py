@@ -42,11 +42,12 @@ class Scored:
         frame: pl.DataFrame,
         score: str,
         rule: Rule,
+        spelling: Spelling,
         target: str | None = None,
         positive: Label | None = None,
         weight: str | None = None,
     ) -> Self:
-        column = convert(require_column(frame, score, "--score"), "number", Spelling())
+        column = convert(require_column(frame, score, "--score"), "number", spelling)
         scores, rows, labels = column.cast(pl.Float64).to_numpy(), slice(None), None
         classes, bad = Classes(0, 1), ~np.isfinite(scores)
         if target:
@@ -60,7 +61,7 @@ class Scored:
             raise DataError(problem, column.name, first_row(pl.Series(bad)))
 
         def numbers(name: str, what: str) -> Array:
-            return amounts(require_column(frame, name, f"the {what}"), what, Spelling())[rows]
+            return amounts(require_column(frame, name, f"the {what}"), what, spelling)[rows]
 
         costs = {name: numbers(name, "cost") for name in rule.cost_columns}
         weights = numbers(weight, "weight") if weight else None

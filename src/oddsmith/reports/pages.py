@@ -18,6 +18,11 @@ def inline(axes: Axes) -> Markup:
 
 
 def write_page(template: str, path: Path, **content: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(rendered(template, **content), "utf-8")
+
+
+def rendered(template: str, **content: Any) -> str:
     environment = Environment(
         loader=PackageLoader("oddsmith.reports"),
         autoescape=True,
@@ -26,9 +31,7 @@ def write_page(template: str, path: Path, **content: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters["show"] = format
-    page = environment.get_template(template).render(version=__version__, **content)
-    with replacing(path) as scratch:
-        scratch.write_text(page, "utf-8")
+    return environment.get_template(template).render(version=__version__, **content)
 
 
 def write_comparison(summary: dict[str, Any], path: Path) -> None:

@@ -9,9 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from oddsmith.reports.comparison import METRICS
+from oddsmith.reports.drift import SOME
+from oddsmith.reports.groups import GROUP_FIGURES, group_cells
 
 _FIGURES = {"auc": "AUC", "average_precision": "Average precision", "log_loss": "Log loss"}
 _MOST_NAMES = 24
+_MOST_DRIFTED = 8
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -55,8 +58,37 @@ def model_screen(summary: dict[str, Any]) -> RenderableType:
 
 
 def evaluation_screen(result: dict[str, Any]) -> RenderableType:
-    heading = plain(f"{_positive(result)}; {result['rows']:,} labelled rows", "bold")
-    return Group(heading, *_set_aside(result), "", *_performance(result, result), *_notes(result))
+    parts: list[RenderableType] = [
+        plain(f"{_positive(result)}; {result['rows']:,} labelled rows", "bold"),
+        *_set_aside(result),
+        "",
+    ]
+    if result["auc"] is None:
+        parts.append(plain(f"Cut at {result['threshold']:.4g}: flags {result['flagged']:.1%}"))
+    else:
+        parts += _performance(result, result)
+    drift = result["drift"]
+    moved = [c for c in drift["columns"] if c["psi"] >= SOME or c["unseen"] >= 0.01][:_MOST_DRIFTED]
+    parts += [
+        "",
+        plain(f"Drift: the score's PSI is {drift['score_psi']:.3f} (under {SOME} is little)"),
+    ]
+    if moved:
+        rows = [
+            [c["column"], f"{c['psi']:.3f}", f"{c['unseen']:.1%}", f"{c['missing']:.1%}"]
+            for c in moved
+        ]
+        parts.append(grid(["Column", "PSI", "Unseen", "Missing"], rows))
+    for title, groups in (
+        (result["period_column"], result["periods"]),
+        (result["by"], result["groups"]),
+    ):
+        if len(groups) > (title != result["by"]):
+            parts += [
+                "",
+                grid([title, *GROUP_FIGURES], [[g["group"], *group_cells(g)] for g in groups]),
+            ]
+    return Group(*parts, *_notes(result))
 
 
 def _positive(summary: dict[str, Any]) -> str:
@@ -89,6 +121,10 @@ def _performance(summary: dict[str, Any], result: dict[str, Any]) -> list[Render
         for name, title in _FIGURES.items()
     ]
     table = grid([f"On {result['method']}", "Value", "95% interval"], estimates)
+    if "wss_95" in result:
+        found = ", ".join(f"{result['recall_curve'][n][1]:.0%} by {5 * n}%" for n in (1, 2, 4, 10))
+        line = plain(f"WSS@95 is {result['wss_95']:.3f}. Reading best first finds {found}")
+        return [table, line, "", *_at_cut(summary, result)]
     return [table, "", *_at_cut(summary, result)]
 
 

@@ -69,7 +69,7 @@ def lesson_for(
     """The member's draw of the fold, and the log odds that undo all the sampling."""
     rng = np.random.default_rng(seed)
     shares = _shares(
-        member, np.bincount(sample.labels[data.fold.train], minlength=2), len(features)
+        member, np.bincount(sample.labels[data.fold.train], minlength=2), data.width(features)
     )
 
     def rows(places: Array, fewest: int) -> Rows:

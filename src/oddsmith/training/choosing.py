@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.execution import Deadline, each
+from oddsmith.execution import Cluster, Deadline, each
 from oddsmith.learners.base import Learner, Lesson
 from oddsmith.model.record import Trial
 from oddsmith.recipes.schema import Ranking, Search, Select
@@ -36,6 +36,7 @@ def choose(
     deadline: Deadline,
     threads: int,
     seed: int,
+    cluster: Cluster | None = None,
 ) -> Choice:
     """Rank and keep the top features, search, then add features to the tuned model one by one."""
     if not lessons or not deadline.left:
@@ -54,7 +55,13 @@ def choose(
         objective = LearnerObjective(library, base, lessons, asked.metric, asked.space)
         limit = deadline.within(deadline.left * (1 - _SELECTION_PART * bool(forward)))
         found = search(
-            asked, objective, len(lessons), limit, threads, seed, {**library.defaults, **base}
+            asked,
+            objective,
+            len(lessons),
+            limit,
+            cluster or threads,
+            seed,
+            {**library.defaults, **base},
         )
         best, trials = dict(found.best.settings) if found.best else {}, found.trials
         short += ["search"] * found.cut_short

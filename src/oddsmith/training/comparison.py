@@ -1,19 +1,20 @@
 """Models side by side on shared folds: by nested validation, and by the optimistic shortcut."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.data.files import Source
+from oddsmith.data.frames import find_column
 from oddsmith.data.labels import Label
+from oddsmith.data.source import Source
 from oddsmith.data.table import Feature
 from oddsmith.decisions import curve
 from oddsmith.decisions.metrics import at_cut, auc
 from oddsmith.errors import DataError, OddsmithError, suggestion
-from oddsmith.execution import Deadline, each, one_thread_each
+from oddsmith.execution import Deadline, as_finished, each, one_thread_each
 from oddsmith.learners import learner
 from oddsmith.learners.base import Learner, Lesson, Rows, Watch
 from oddsmith.learners.baselines import BASELINES
@@ -23,6 +24,7 @@ from oddsmith.recipes.schema import Range, Recipe, Search, Select
 from oddsmith.training.choosing import Choice, choose
 from oddsmith.training.fit import fit
 from oddsmith.training.job import Job
+from oddsmith.training.leaks import require_no_leak
 from oddsmith.training.preparation import prepare
 from oddsmith.training.sample import Sample, repeated_rows
 from oddsmith.training.splits import Fold, inner_folds
@@ -120,15 +122,25 @@ class Arena:
         self.sample = Sample(
             rows, table, labels, np.ones(len(rows), np.float32), np.ones(2), companions
         )
+        with source.blamed():
+            require_no_leak(self.sample, [find_column(frame, n) or n for n in job.trust], job.seed)
         self.folds = self._folds(np.arange(len(rows)))
         columns: dict[str, Array] = {}
         for feature, values in self.sample.columns().items():
+            if feature.nature == "text":
+                continue
             # A missing level takes the mode, whose code is 0.
             hot = range(min(feature.levels, _ONE_HOT_LEVELS) - (feature.levels == 2))
             columns |= {f"{feature.name} {code}": np.nan_to_num(values) == code for code in hot}
             columns |= {} if feature.levels else {feature.name: values}
+        columns = columns or {"nothing": np.zeros(len(rows))}  # Only recipes read text.
         self.features = [Feature(name, "number", ()) for name in columns]
         self.matrix = np.column_stack(list(columns.values())).astype(np.float32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """On a cluster, a cell is one task on one thread."""
+        quiet = {"progress": lambda _: None, "cluster": None, "most_threads": 1}
+        return vars(self) | {"job": replace(self.job, **quiet)}  # type: ignore[arg-type]
 
     def _folds(self, rows: Array) -> list[Fold]:
         return inner_folds(self.sample, rows, FOLDS, np.random.default_rng(self.job.seed))
@@ -228,23 +240,44 @@ def compare(
     arenas: dict[str, Arena], models: dict[str, Tuned | Recipe], budget: float
 ) -> dict[str, dict[str, Result]]:
     """Each pair of a file and a model gets a share of the time that is left, by size and cost."""
-    deadline, results = Deadline(budget), {name: dict[str, Result]() for name in arenas}
+    deadline = Deadline(budget)
     shares = {
         (file, name): arena.matrix.size**0.4 * (model.share if isinstance(model, Tuned) else 4)
         for file, arena in arenas.items()
         for name, model in models.items()
     }
-    with one_thread_each():
+    cluster = next(iter(arenas.values())).job.cluster
+    slots = cluster.slots if cluster else 1
+
+    def cells() -> Iterator[_Cell]:
         for file, name in list(shares):
-            arena, model = arenas[file], models[name]
-            arena.job.progress(f"Fitting {name} on {file}")
-            own = deadline.within(deadline.left * shares[file, name] / sum(shares.values()))
-            with arena.source.blamed():
-                result = (
-                    arena.run_tuned(model, own)
-                    if isinstance(model, Tuned)
-                    else arena.run_recipe(model, own)
-                )
-            results[file][name] = replace(result, seconds=own.spent)
+            arenas[file].job.progress(f"Fitting {name} on {file}")
+            seconds = deadline.left * slots * shares[file, name] / sum(shares.values())
             del shares[file, name]
-    return results
+            yield _Cell(file, name, arenas[file], models[name], deadline.within(seconds))
+
+    with one_thread_each():
+        # Without a cluster, cells run one at a time here, where Ctrl-C reaches them.
+        ran = (
+            ((c, f.result()) for c, f in as_finished(cells(), cluster))
+            if cluster
+            else ((c, c()) for c in cells())
+        )
+        found = {(cell.file, cell.name): result for cell, result in ran}
+    return {file: {name: found[file, name] for name in models} for file in arenas}
+
+
+@dataclass(frozen=True)
+class _Cell:
+    file: str
+    name: str
+    arena: Arena
+    model: Tuned | Recipe
+    deadline: Deadline
+
+    def __call__(self) -> Result:
+        arena, model, deadline = self.arena, self.model, self.deadline
+        with arena.source.blamed():
+            if isinstance(model, Tuned):
+                return replace(arena.run_tuned(model, deadline), seconds=deadline.spent)
+            return replace(arena.run_recipe(model, deadline), seconds=deadline.spent)

@@ -6,7 +6,7 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.data.schema import Schema
-from oddsmith.data.table import Feature
+from oddsmith.data.table import Feature, side_by_side
 from oddsmith.features.encodings import Encoder
 from oddsmith.features.keys import Key
 from oddsmith.features.screening import screen
@@ -33,7 +33,14 @@ class FoldFeatures:
     def having(self, roles: list[Role]) -> list[Feature]:
         return [feature for feature in self.columns if feature.role in roles]
 
+    def width(self, features: list[Feature]) -> int:
+        """Values in a typical row."""
+        columns = (self.columns[feature] for feature in features)
+        return sum(1 if c.ndim == 1 else 1 + c.size // c.shape[0] for c in columns)
+
     def matrix(self, features: list[Feature], rows: Array) -> Array:
+        if self.columns[features[0]].ndim > 1:
+            return side_by_side([self.columns[feature][rows] for feature in features])
         matrix = np.empty((len(rows), len(features)), np.float32)
         for start in range(0, len(rows), 2**14):  # Pieces that are transposed in cache.
             piece = rows[start : start + 2**14]

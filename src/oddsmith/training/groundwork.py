@@ -1,26 +1,32 @@
 """Everything that members share: the sample, the folds, and each fold's features."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.frames import require_column
 from oddsmith.data.schema import Schema
-from oddsmith.data.table import Feature
+from oddsmith.data.table import Table
+from oddsmith.errors import DataError
 from oddsmith.events.history import History
 from oddsmith.execution import Deadline, each
 from oddsmith.features.calendar import Calendar
 from oddsmith.model.model import Derivation, Encoding
 from oddsmith.model.record import Origin, row_hashes
 from oddsmith.model.rows import Rows
-from oddsmith.recipes.schema import Events
+from oddsmith.recipes.schema import Events, Text
+from oddsmith.text.features import TextFeatures
 from oddsmith.training.fold_features import FeatureMaker, FoldFeatures
 from oddsmith.training.history import EventLog, duplicate_notes
 from oddsmith.training.job import Job
+from oddsmith.training.leaks import require_no_leak
 from oddsmith.training.preparation import Prepared
 from oddsmith.training.sample import Sample, draw, repeated_rows
 from oddsmith.training.splits import make_folds
+from oddsmith.training.texts import TextMaker
 
 _EMBEDDING_PART = 0.1  # Of the budget, at most, for each.
 _HISTORY_PART = 0.25  # Of the budget, at most, for choosing event features.
@@ -28,13 +34,15 @@ _HISTORY_PART = 0.25  # Of the budget, at most, for choosing event features.
 
 @dataclass(frozen=True)
 class Groundwork:
-    """`events` is the recipe's section as it really ran."""
+    """`events` and `text_plan` are the recipe's sections as they really ran."""
 
     prepared: Prepared
     schema: Schema
     log: EventLog | None
     events: Events
     history: History | None
+    text_plan: Text | None
+    text: TextFeatures | None
     derivations: list[Derivation]
     encodings: list[Encoding]
     sample: Sample
@@ -42,11 +50,6 @@ class Groundwork:
     folds: list[FoldFeatures]
     method: str
     sketch: Array
-
-    @property
-    def features(self) -> list[Feature]:
-        """The columns of the model's matrix, in order."""
-        return [*self.sample.table.features, *(f for e in self.encodings for f in e.features)]
 
     def rows_at(self, places: Array) -> Rows:
         """Rows of the input as they would be scored: with no label from the test period."""
@@ -57,10 +60,18 @@ class Groundwork:
 
 
 def lay_groundwork(
-    frame: pl.DataFrame, prepared: Prepared, job: Job, deadline: Deadline, notes: list[str]
+    frame: pl.DataFrame,
+    prepared: Prepared,
+    job: Job,
+    deadline: Deadline,
+    notes: list[str],
+    cleanup: ExitStack,
 ) -> Groundwork:
+    """`cleanup` gets any temporary files, which last as long as the groundwork is used."""
     rng = np.random.default_rng(job.seed)
     schema, sample, sketch = _sampled(prepared, job, rng, notes)
+    trusted = [require_column(frame, name, "--trust").name for name in job.trust]
+    require_no_leak(sample, trusted, job.seed)
     folds, method = make_folds(sample, job.recipe, rng)
     date_levels = bool(job.recipe.encodings and job.recipe.encodings.date_levels)
     calendar = Calendar.fit(sample.table, sample.timeline is not None, date_levels)
@@ -70,7 +81,7 @@ def lay_groundwork(
     if prepared.entities or job.recipe.events.features:
         job.progress("Choosing history features")
         notes += duplicate_notes(prepared)
-        log = EventLog.of(frame, prepared, schema, job)
+        log = EventLog.of(frame, prepared, schema, job, cleanup)
         dated = replace(sample, table=table.widened(calendar.features, calendar.transform(table)))
         early = min((fold.train for fold in folds), key=len)
         specs = log.chosen(dated, early, deadline.within(_HISTORY_PART * job.budget), notes)
@@ -83,6 +94,7 @@ def lay_groundwork(
         events = events.model_copy(update={"features": specs, "embeddings": embedded})
         derivations += vectors
 
+    table, text, text_plan = _with_text(table, prepared, schema, sample, job, deadline, notes)
     job.progress("Building features")
     for derivation in derivations:
         table = table.widened(derivation.features, derivation.transform(table))
@@ -98,6 +110,8 @@ def lay_groundwork(
         log,
         events,
         history,
+        text_plan,
+        text,
         derivations,
         encodings,
         sample,
@@ -108,13 +122,38 @@ def lay_groundwork(
     )
 
 
+def _with_text(
+    table: Table,
+    prepared: Prepared,
+    schema: Schema,
+    sample: Sample,
+    job: Job,
+    deadline: Deadline,
+    notes: list[str],
+) -> tuple[Table, TextFeatures | None, Text | None]:
+    names, asked = [c.name for c in schema.modelled if c.kind == "text"], job.recipe.text
+    if asked and asked.required and not names:
+        raise DataError(
+            f"the recipe {job.recipe.name} needs text. Name some with --type COLUMN:text."
+        )
+    if not (asked and names):
+        notes += [f"This recipe does not read text: {', '.join(names)}."] * bool(names)
+        return table, None, asked
+    job.progress("Reading the text")
+    frame = pl.DataFrame([prepared.frame.get_column(name).gather(sample.rows) for name in names])
+    rarer = int(np.bincount(sample.labels).min())
+    text, ran = TextMaker(frame, rarer, job, deadline, notes).made(asked)
+    return text.widened(table, frame, job.threads), text, ran
+
+
 def _sampled(
     prepared: Prepared, job: Job, rng: np.random.Generator, notes: list[str]
 ) -> tuple[Schema, Sample, Array]:
     rows, kept = draw(prepared, job.recipe.sampling, rng)
+    kept, why = (kept * job.whole.kept, " to fit in memory") if job.whole else (kept, "")
     if kept.min() < 1:
         notes.append(
-            f"Sampled {kept[0]:.1%} of the negatives and {kept[1]:.1%} of the positives; "
+            f"Sampled {kept[0]:.1%} of the negatives and {kept[1]:.1%} of the positives{why}; "
             "probabilities and figures are corrected for that."
         )
     schema = prepared.schema(rows)

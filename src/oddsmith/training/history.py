@@ -1,7 +1,9 @@
 """Choosing and computing a fit's event features."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -9,17 +11,19 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.labels import UNLABELLED, as_column, as_flags
+from oddsmith.data.labels import as_column
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
+from oddsmith.data.times import Clock
 from oddsmith.errors import DataError, OddsmithError, suggestion
+from oddsmith.events.disk import DiskLogs, Log, history_values, scratch_folder
 from oddsmith.events.duplicates import duplicate_order
 from oddsmith.events.embeddings import LevelVectors, rough_seconds
-from oddsmith.recipes.schema import Embedding
 from oddsmith.events.history import History, LogReader
 from oddsmith.events.proposals import Survey, companions, propose
 from oddsmith.execution import Deadline, each
 from oddsmith.recipes.event_features import Keyed, Labelled
+from oddsmith.recipes.schema import Embedding
 from oddsmith.training.job import Job
 from oddsmith.training.preparation import Prepared
 from oddsmith.training.sample import Sample
@@ -31,20 +35,27 @@ _TRIAL_ROWS = 120_000
 _EMBEDDED_ROWS = 2_000_000
 _CHECKED_ROWS = 10_000_000
 _SECONDS_FOR_A_KEY = 4e-8  # For each row of the log, on one thread.
+_SLOWER_ON_DISK = 1.5
 
 
 @dataclass(frozen=True)
 class EventLog:
-    """The input's rows, in their order, then any unlabelled ones. `events` can be history later."""
+    """The input's rows, in their order, then any unlabelled ones. `events` can be history later.
+
+    With a log on `disk`, features come from there, and these hold only an even sample of it.
+    """
 
     log: pl.DataFrame
     events: pl.DataFrame
     reader: LogReader
     prepared: Prepared
     job: Job
+    disk: DiskLogs | None = None
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, prepared: Prepared, schema: Schema, job: Job) -> Self:
+    def of(
+        cls, frame: pl.DataFrame, prepared: Prepared, schema: Schema, job: Job, cleanup: ExitStack
+    ) -> Self:
         given = job.recipe.events.features
         known = [column.name for column in schema.columns]
         needed = [*prepared.entities, *(name for feature in given for name in feature.columns)]
@@ -64,6 +75,11 @@ class EventLog:
             schema, prepared.target, prepared.classes, needed, prepared.arrival, labelled
         )
         log = events = reader.read(frame, prepared.spelling, labelled=True)
+        if job.whole:
+            disk = _on_disk(reader, prepared, job, cleanup)
+            chances = (job.whole.kept.min() / job.whole.kept)[prepared.labels]
+            even = np.random.default_rng([job.seed, 10]).random(log.height) < chances
+            return cls(log.filter(even), log.filter(even), reader, prepared, job, disk)
         if job.unlabelled is not None:
             with job.unlabelled.blamed() as later:
                 log, _ = reader.merge([events, reader.read(later, job.spelling, labelled=False)])
@@ -73,15 +89,18 @@ class EventLog:
         self, specs: Sequence[Any], rows: Array, labels_before: int | None = None
     ) -> dict[Feature, Array]:
         """Features of those rows. Rows from `labels_before` on lose their labels, as scored ones do."""
-        history, log = History(list(specs), self.job.recipe.events.ties), self.log
         if not specs:
             return {}
-        if labels_before is not None and self.reader.reads_labels:
-            labels = as_flags(log.get_column(self.reader.target)).copy()
-            later = self.prepared.timeline.ticks >= labels_before  # type: ignore[union-attr]
-            labels[: len(later)][later] = UNLABELLED
-            log = log.with_columns(as_column(labels, self.reader.target))
-        values = history.values(log, self.reader.time, rows, self.job.threads)
+        assert self.prepared.timeline
+        history = History(list(specs), self.job.recipe.events.ties)
+        forget = labels_before, self.prepared.timeline.clock.unit
+        if self.disk and self.job.whole:
+            evaluate = partial(history_values, history, self.reader, False, forget)
+            fetch = self.disk.compute(specs, evaluate, 0, self.job.whole.rows[rows])
+            values = [column.to_numpy() for column in fetch(slice(0, self.disk.height))]
+        else:
+            log = self.reader.forgetting(self.log, *forget)
+            values = history.values(log, self.reader.time, rows, self.job.threads)
         return dict(zip(history.features, values, strict=True))
 
     def as_stale_as_scored(
@@ -95,8 +114,13 @@ class EventLog:
         """Of the rows that the fit may use, so that a test period shapes nothing."""
         log, end = self.events, self.prepared.test_start
         if end is not None:
-            log = log.filter(self.prepared.timeline.ticks < end)  # type: ignore[union-attr]
-        return Survey.of(log, self.reader.time, self.prepared.entities)
+            log = log.filter(Clock.of(log.get_column(self.reader.time)).ticks < end)
+        survey = Survey.of(log, self.reader.time, self.prepared.entities)
+        return (
+            replace(survey, rows=round(log.height / self.job.whole.kept.min()))
+            if self.job.whole
+            else survey
+        )
 
     def chosen(
         self, sample: Sample, early: Array, deadline: Deadline, notes: list[str]
@@ -109,8 +133,9 @@ class EventLog:
         if not (settings.propose and prepared.entities):
             return list(settings.features)
         survey = self.survey()
-        keys = survey.keys()
-        affordable = deadline.left * self.job.threads / (2 * _SECONDS_FOR_A_KEY * self.log.height)
+        keys = [key for key in survey.keys() if not self.disk or self.disk.fits(key)]
+        work = self.disk.height * _SLOWER_ON_DISK if self.disk else self.log.height
+        affordable = deadline.left * self.job.threads / (2 * _SECONDS_FOR_A_KEY * work)
         if len(keys) > max(1, affordable):
             notes.append(f"Tried {max(1, int(affordable))} of {len(keys)} keys for lack of time.")
             keys = keys[: max(1, int(affordable))]
@@ -180,6 +205,18 @@ class EventLog:
         return wanted, each(fitted, wanted, self.job.threads)
 
 
+def _on_disk(reader: LogReader, prepared: Prepared, job: Job, cleanup: ExitStack) -> DiskLogs:
+    if not (job.whole and job.whole.pieces):
+        raise DataError("this log is too large to hold in memory. Save it as Parquet, and rerun.")
+    logs = [Log(job.whole.pieces, partial(reader.read, spelling=prepared.spelling, labelled=True))]
+    if job.unlabelled is not None:
+        logs.append(
+            Log([job.unlabelled], partial(reader.read, spelling=job.spelling, labelled=False))
+        )
+    folder = cleanup.enter_context(scratch_folder(job.cluster and job.whole.pieces[0].path))
+    return DiskLogs(logs, folder, job.cluster or job.threads)
+
+
 def duplicate_notes(prepared: Prepared) -> list[str]:
     told = [
         c
@@ -201,7 +238,11 @@ def _amounts(sample: Sample, rows: Array, time: str) -> list[str]:
     """Up to two numbers that look like amounts (varied, with a long tail), and one other date."""
     tails = {}
     for feature, values in zip(sample.table.features, sample.table.values.T, strict=True):
-        if feature.nature == "plain" and not feature.levels and feature.sources == (feature.name,):
+        if (
+            feature.nature == "plain"
+            and not (feature.levels or feature.trend)
+            and feature.sources == (feature.name,)
+        ):
             values = values[rows[:_TRIAL_ROWS]]
             if len(np.unique(values := values[~np.isnan(values)])) > 50:
                 low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])

@@ -4,15 +4,17 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import get_args
+from pathlib import Path
+from typing import Any, get_args
 
-from oddsmith.data.files import Source
 from oddsmith.data.labels import Label
+from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
 from oddsmith.errors import OddsmithError, suggestion
-from oddsmith.execution import thread_count
+from oddsmith.execution import Cluster, thread_count
 from oddsmith.recipes.schema import Recipe
+from oddsmith.training.thinning import Whole
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,17 @@ class Job:
     """Names are the user's columns. None leaves a choice to the recipe.
 
     `supplied` columns came beside the rows, as `sample_weight` does, and are no part of them.
+    Those `aside` are ignored unless `types` names them. `whole` says what the rows were drawn from,
+    if they are not all there are. Finished work is kept in the folder `checkpoint`.
     """
 
     recipe: Recipe
     target: str
     positive: Label | None = None
     ignore: Sequence[str] = ()
+    aside: Sequence[str] = ()
+    trust: Sequence[str] = ()
+    monotone: Mapping[str, int] = field(default_factory=dict)
     types: Mapping[str, Kind] = field(default_factory=dict)
     group: str | None = None
     weight: str | None = None
@@ -39,6 +46,9 @@ class Job:
     rule: str | None = None
     random_seed: int | None = None
     most_threads: int | None = None
+    cluster: Cluster | None = None
+    whole: Whole | None = None
+    checkpoint: Path | None = None
     supplied: Sequence[str] = ()
     score_every_row: bool = False
     progress: Callable[[str], None] = lambda _: None
@@ -55,6 +65,11 @@ class Job:
                 raise OddsmithError(
                     f"{kind!r} is not a kind for column {name!r}. {suggestion(kind, get_args(Kind))}"
                 )
+        for name, trend in self.monotone.items():
+            if trend not in (1, -1):
+                raise OddsmithError(f"The direction for {name!r} is {trend!r}. Give + or -.")
+        if self.whole and self.score_every_row:
+            raise OddsmithError("There are too many rows in memory for --oof. Leave it out.")
         self._check_time_options()
 
     def _check_time_options(self) -> None:
@@ -91,3 +106,12 @@ class Job:
     @property
     def threads(self) -> int:
         return thread_count(self.most_threads)
+
+    @property
+    def slots(self) -> int:
+        """Members' folds that are fitted at once."""
+        return self.cluster.slots if self.cluster else self.threads
+
+
+def trend_of(direction: object) -> Any:
+    return {"+": 1, "-": -1}.get(str(direction), direction)

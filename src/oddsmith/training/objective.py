@@ -46,6 +46,9 @@ class LearnerObjective:
     space: Mapping[str, Range] = field(default_factory=dict)
     _own: threading.local = field(default_factory=threading.local, init=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.library, self.settings, self.lessons, self.metric, self.space)
+
     def __call__(self, tried: Mapping[str, Any], fold: int, deadline: Deadline) -> Array:
         library, whole = self.library, self.lessons[fold]
         settings = {**library.defaults, **self.settings, **tried}

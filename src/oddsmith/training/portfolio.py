@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from oddsmith.training.settling import Trained, settle
 _TRAINING_PART = 0.85  # Of a fold's time. The rest goes on exporting and scoring.
 _GENEROSITY = 1.4  # Most members stop before their share is spent.
 _ROWS_WORTH_SPARES = 200
+_GRACE, _HURRIED = 4, "hurried"
 
 
 @dataclass
@@ -34,8 +35,9 @@ class Portfolio:
     deadline: Deadline
     notes: list[str]
     tune: Callable[[Member, Deadline], Member]
+    finished: Callable[[Trained], None] = lambda _: None
+    trained: dict[str, Trained] = field(default_factory=dict)
     _outcomes: dict[str, dict[int, Outcome]] = field(default_factory=dict)
-    _trained: dict[str, Trained] = field(default_factory=dict)
     _failed: dict[str, str] = field(default_factory=dict)
     _running: list[Attempt] = field(default_factory=list)
     _left_out: list[str] = field(default_factory=list)
@@ -46,7 +48,9 @@ class Portfolio:
 
     def train(self) -> list[Trained]:
         try:
-            for attempt, future in as_finished(self._attempts(), self.job.threads):
+            for attempt, future in as_finished(
+                self._attempts(), self.job.cluster or self.job.threads
+            ):
                 self._running = [other for other in self._running if other is not attempt]
                 if error := future.exception():
                     cause = str(error).strip().partition("\n")[0]
@@ -55,29 +59,54 @@ class Portfolio:
                     self._record(attempt, future.result())
         except KeyboardInterrupt:
             self.deadline.cancel()
-            if not self._trained:
-                raise
+            if not self.trained:
+                return self._in_a_hurry()
             self.notes.append("Interrupted: the model has only the members that had finished.")
         failures = [f"Member {name} failed ({cause})." for name, cause in self._failed.items()]
-        if not self._trained:
+        if unfit := [m.name for m in self.job.recipe.members if self._breaks_trend(m)]:
+            failures.append(f"Left out, since they cannot honour --monotone: {', '.join(unfit)}.")
+        if not self.trained:
             cause = " ".join(failures) or "None has any input column."
             raise OddsmithError(f"No member could be fitted. {cause} Check the recipe.")
         self.notes += failures
         if self._left_out:
             self.notes.append(f"Left out for lack of time: {', '.join(self._left_out)}.")
-        return [self._trained[m.name] for m in self.job.recipe.members if m.name in self._trained]
+        return [self.trained[m.name] for m in self.job.recipe.members if m.name in self.trained]
+
+    def _in_a_hurry(self) -> list[Trained]:
+        """After Ctrl-C with no member finished: the first one, untuned. A second Ctrl-C ends that."""
+        if self.job.recipe.name == _HURRIED:
+            raise KeyboardInterrupt
+        self.job.progress("Interrupted: finishing one member quickly (Ctrl-C again to give up)")
+        first = self._members()[0].model_copy(update={"search": None, "select": None})
+        recipe = self.job.recipe.model_copy(
+            update={"name": _HURRIED, "members": [first], "plan": False}
+        )
+        self.notes.append(f"Interrupted: the model has only {first.name}, fitted in a hurry.")
+        job = replace(self.job, recipe=recipe)
+        return Portfolio(
+            job, self.sample, self.folds, Deadline(_GRACE), self.notes, self.tune
+        ).train()
+
+    def _members(self) -> list[Member]:
+        members = [
+            m for m in self.job.recipe.members if all(f.having(m.inputs) for f in self.folds)
+        ]
+        return [member for member in members if not self._breaks_trend(member)]
+
+    def _breaks_trend(self, member: Member) -> bool:
+        constrained = any(feature.trend for feature in self.folds[0].having(member.inputs))
+        return constrained and not learner(member.learner).monotone
 
     def _slots(self, member: Member) -> list[FoldFeatures]:
         return [data for data in self.folds for _ in range(member.bags)]
 
     def _cells(self, member: Member, data: FoldFeatures) -> int:
-        width = len(data.having(member.inputs))
+        width = data.width(data.having(member.inputs))
         return training_cells(member, self.sample.labels[data.fold.train], width)
 
     def _attempts(self) -> Iterator[Attempt | None]:
-        members = [
-            m for m in self.job.recipe.members if all(f.having(m.inputs) for f in self.folds)
-        ]
+        members = [member for member in self._members() if member.name not in self.trained]
         for place, member in enumerate(members):
             if member.spare and not self._more_to_gain():
                 continue
@@ -118,8 +147,8 @@ class Portfolio:
         """Seconds for an average attempt of the member, or None if it cannot be afforded."""
         if self.job.recipe.plan:
             return math.inf
-        essential = all(name in self._failed for name in self._outcomes)
-        threads, slots = self.job.threads, len(self._slots(member))
+        essential = not self.trained and all(name in self._failed for name in self._outcomes)
+        threads, slots = self.job.slots, len(self._slots(member))
         promised = sum(attempt.watch.deadline.left for attempt in self._running)
         pool = (self.deadline.left * threads - promised) * _TRAINING_PART
         most = min(pool / slots, self.deadline.left * _TRAINING_PART / math.ceil(slots / threads))
@@ -132,7 +161,7 @@ class Portfolio:
     def _attempt(self, member: Member, number: int, seconds: float, to_come: np.ndarray) -> Attempt:
         library, slots = learner(member.learner), self._slots(member)
         data, judged = slots[number], False
-        share_of_rest = min(1, self.job.threads * to_come[0] / to_come.sum())
+        share_of_rest = min(1, self.job.slots * to_come[0] / to_come.sum())
         deadline = self.deadline.within(
             min(seconds, self.deadline.left * _TRAINING_PART * share_of_rest)
         )
@@ -177,8 +206,9 @@ class Portfolio:
         if trained is None:
             self._failed[member.name] = "its scores are not finite"
             return
-        self._trained[member.name] = trained
+        self.trained[member.name] = trained
         if short := sum(outcome.cut_short for outcome in outcomes):
             self.notes.append(
                 f"Member {member.name} was cut short in {short} of {len(slots)} fits."
             )
+        self.finished(trained)

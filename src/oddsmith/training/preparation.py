@@ -1,7 +1,7 @@
 """From the user's frame to typed columns, labels, weights and groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -47,6 +47,7 @@ class Prepared:
     timeline: Timeline | None = None
     label_delay: str | None = None
     test_start: int | None = None
+    trends: dict[str, int] = field(default_factory=dict)
 
     @property
     def arrival(self) -> str | None:
@@ -70,7 +71,7 @@ class Prepared:
         columns = [
             Column.of_levels(self.frame.get_column(name).gather(rows), name in self.entities)
             if kind == "level"
-            else Column(name, kind)
+            else Column(name, kind, trend=self.trends.get(name, 0))
             for name, kind in self.kinds.items()
         ]
         schema = Schema(columns, self.spelling, self.time)
@@ -86,13 +87,9 @@ def prepare(frame: pl.DataFrame, job: Job) -> Prepared:
     if frame.width > MOST_COLUMNS:
         raise DataError(f"there are {frame.width:,} columns. Keep at most {MOST_COLUMNS:,}.")
     target = require_column(frame, job.target, "the target")
+    others, kinds, spelling = typed_inputs(frame, job)
     classes = find_classes(target, job.positive)
     labels = classes.encode(target)
-    others = pl.DataFrame([c for c in frame if c.name not in (target.name, *job.supplied)])
-    spelling = job.spelling.over(spelling_shown(others))
-    times = as_times(require_column(others, job.time, "--time"), spelling) if job.time else None
-    others = others if times is None else others.with_columns(times)
-    others, kinds, spelling = typed(others, _declared(others, job), spelling)
 
     usable, weights, groups = labels != UNLABELLED, None, None
     if job.weight:
@@ -105,16 +102,42 @@ def prepare(frame: pl.DataFrame, job: Job) -> Prepared:
     prepared = Prepared(
         others, kinds, spelling, target.name, classes, labels, weights, groups, usable
     )
-    if times is not None:
-        prepared = _in_time(prepared, times, job)
+    prepared = replace(prepared, trends=_trends(others, kinds, job))
+    if job.time:
+        prepared = _in_time(prepared, require_column(others, job.time, "--time"), job)
     for label, code in ((classes.positive, 1), (classes.negative, 0)):
         _require_enough(label, prepared.usable & (labels == code), groups, target.name)
     return prepared
 
 
+def typed_inputs(frame: pl.DataFrame, job: Job) -> tuple[pl.DataFrame, dict[str, Kind], Spelling]:
+    target = require_column(frame, job.target, "the target").name
+    others = pl.DataFrame([c for c in frame if c.name not in (target, *job.supplied)])
+    spelling = job.spelling.over(spelling_shown(others))
+    if job.time:
+        others = others.with_columns(as_times(require_column(others, job.time, "--time"), spelling))
+    return typed(others, _declared(others, job), spelling)
+
+
+def _trends(frame: pl.DataFrame, kinds: dict[str, Kind], job: Job) -> dict[str, int]:
+    trends = {require_column(frame, n, "--monotone").name: t for n, t in job.monotone.items()}
+    for name in trends:
+        if kinds[name] != "number":
+            raise DataError(
+                f"--monotone needs a number, and this was taken for {kinds[name]}. If it is a "
+                f"number, add --type {name}:number.",
+                name,
+            )
+    return trends
+
+
 def _declared(frame: pl.DataFrame, job: Job) -> dict[str, Kind]:
     """The kinds that options settle. Of two for one column, the later holds."""
-    named: list[tuple[str | None, str, Kind]] = [(n, "--entities", "level") for n in job.entities]
+    named: list[tuple[str | None, str, Kind]] = [
+        (n, "", "ignored") for n in job.aside if n in frame
+    ]
+    named += [(name, "", "text") for name in ("title", "abstract") if job.aside and name in frame]
+    named += [(name, "--entities", "level") for name in job.entities]
     named += [(name, "--type", kind) for name, kind in job.types.items()]
     named += [(name, "--ignore", "ignored") for name in job.ignore]
     named += [(job.group, "--group", "ignored"), (job.weight, "--weight", "ignored")]

@@ -33,7 +33,13 @@ class Sample:
     def columns(self) -> dict[Feature, Array]:
         """The table's columns that may be learnt from. Raw time does not extrapolate."""
         pairs = zip(self.table.features, self.table.values.T, strict=True)
-        return {f: values for f, values in pairs if not (self.timeline and f.nature == "date")}
+        constrained = self.table.constrained
+        return {
+            feature: values
+            for feature, values in (*pairs, *self.table.blocks.items())
+            if not (self.timeline and feature.nature == "date")
+            and (feature.trend or constrained.isdisjoint(feature.sources))
+        }
 
     def part(self, rows: Array) -> "Sample":
         companions = None if self.companions is None else self.companions[rows]

@@ -10,7 +10,7 @@ import optuna
 
 from oddsmith.arrays import Array
 from oddsmith.errors import OddsmithError
-from oddsmith.execution import Deadline, as_finished
+from oddsmith.execution import Deadline, Workers, as_finished
 from oddsmith.model.record import Trial
 from oddsmith.recipes.schema import Range, Search
 from oddsmith.training import samplers
@@ -37,7 +37,8 @@ class Findings:
 class _Run:
     """One trial. It stops once its folds so far trail the best trial's by more than chance."""
 
-    asked: optuna.Trial
+    number: int
+    settings: dict[str, Any]
     objective: Objective
     space: Mapping[str, Range]
     folds: int
@@ -46,7 +47,7 @@ class _Run:
     noise: float
 
     def __call__(self) -> Trial | None:
-        settings, scores = self.asked.params, []
+        settings, scores = self.settings, []
         for fold in range(self.folds):
             scores.append(self.objective(settings, fold, self.deadline))
             if not self.deadline.left:
@@ -68,7 +69,7 @@ def search(
     objective: Objective,
     folds: int,
     deadline: Deadline,
-    threads: int,
+    workers: Workers,
     seed: int,
     start: Mapping[str, Any] | None = None,
 ) -> Findings:
@@ -93,18 +94,27 @@ def search(
             judged = settings.prune and len(trials) >= _TRIALS_BEFORE_PRUNING
             rival = Findings(trials, False).best if judged else None
             asked = study.ask(distributions)
-            yield _Run(asked, objective, settings.space, folds, deadline, rival, _noise(trials))
+            yield _Run(
+                asked.number,
+                asked.params,
+                objective,
+                settings.space,
+                folds,
+                deadline,
+                rival,
+                _noise(trials),
+            )
 
     finished = 0
-    for run, future in as_finished(runs(), threads):
+    for run, future in as_finished(runs(), workers):
         failure = future.exception() or failure
         trial = None if future.exception() else future.result()
         finished += bool(trial or future.exception())
         if trial and math.isfinite(trial.score):
             trials.append(trial)
-            study.tell(run.asked, trial.score)
+            study.tell(run.number, trial.score)
         else:
-            study.tell(run.asked, state=optuna.trial.TrialState.FAIL)
+            study.tell(run.number, state=optuna.trial.TrialState.FAIL)
     if failure and not trials:
         raise OddsmithError(f"Every trial failed: {str(failure).strip().splitlines()[0]}")
     return Findings(trials, cut_short=finished < count)

@@ -7,7 +7,7 @@ import numpy as np
 from oddsmith.arrays import Array
 from oddsmith.data.table import Feature
 from oddsmith.execution import spans
-from oddsmith.model.model import Predictor
+from oddsmith.model.member import Predictor
 from oddsmith.recipes.schema import Member
 from oddsmith.training.attempt import Outcome, best_rounds
 from oddsmith.training.fold_features import FoldFeatures

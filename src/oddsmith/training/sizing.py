@@ -1,5 +1,7 @@
 """Fitting the sample and the validation to the budget. The result is recorded in the plan."""
 
+from oddsmith.errors import DataError
+from oddsmith.execution.memory import memory_limit
 from oddsmith.recipes.schema import Recipe, Sampling, Validation
 from oddsmith.training.job import Job
 from oddsmith.training.preparation import Prepared
@@ -11,6 +13,8 @@ _COMFORTABLE_LOAD = 50_000
 _HOLDOUT_LOAD = 150_000
 _MOST_LOAD = 450_000
 _MOST_CELLS = 250_000_000
+_BYTES_FOR_A_CELL = 36
+_CHARACTERS_IN_A_CELL = 15
 _FEWEST_SAMPLED = 20_000
 _MAJORITY_FOR_EACH_MINORITY = 4
 _KEYS_WHEN_LARGE = 3
@@ -23,8 +27,11 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
     rule = job.rule or (positives > negatives and recipe.majority_rule) or recipe.rule
     width = max(8, sum(kind not in ("id", "ignored") for kind in prepared.kinds.values()))
     width += recipe.events.keep if prepared.entities else 0
+    for name in (name for name, kind in prepared.kinds.items() if kind == "text"):
+        lengths = prepared.frame.get_column(name).str.len_bytes().fill_null(0).to_numpy()
+        width += int(lengths.mean() / _CHARACTERS_IN_A_CELL)
     majority, minority = max(negatives, positives), min(negatives, positives)
-    seconds, every_row = job.budget * job.threads, job.score_every_row
+    seconds, every_row = job.budget * job.slots, job.score_every_row
     sampling, validation = recipe.sampling, recipe.validation
     if sampling.adapt:
         sampling = _sampling(sampling, majority, minority, width, seconds / (2 if every_row else 1))
@@ -34,6 +41,12 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
         validation = _validation(validation, rows, rare, width, seconds, every_row)
     encodings = recipe.encodings
     cells = (majority * sampling.majority + minority * sampling.minority) * width
+    if cells * _BYTES_FOR_A_CELL > 1.5 * memory_limit():
+        raise DataError(
+            f"this recipe learns from {cells / width:,.0f} rows, which needs about "
+            f"{cells * _BYTES_FOR_A_CELL / 1e9:.1f} GB, more than there is. Use fewer rows or "
+            "columns, or a recipe that samples (adapt = true under [sampling])."
+        )
     if encodings and recipe.sampling.adapt and cells > _HOLDOUT_LOAD * seconds:
         # Each key adds up to three columns, which a table this large has no time for.
         most = {
@@ -53,7 +66,8 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
 def _sampling(
     asked: Sampling, majority: int, minority: int, width: int, seconds: float
 ) -> Sampling:
-    most = max(min(_MOST_LOAD * seconds, _MOST_CELLS) / width, min(_FEWEST_SAMPLED, 4e6 / width))
+    cells = min(_MOST_LOAD * seconds, _MOST_CELLS, memory_limit() / _BYTES_FOR_A_CELL)
+    most = max(cells / width, min(_FEWEST_SAMPLED, 4e6 / width))
     comfortable = min(most, max(_COMFORTABLE_LOAD * seconds / width, 2 * _FEWEST_SAMPLED))
     rare = min(minority * asked.minority, most / 2)
     common = max(comfortable - rare, _MAJORITY_FOR_EACH_MINORITY * rare)

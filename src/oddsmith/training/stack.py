@@ -53,7 +53,9 @@ def _logistic(log_odds: Array, labels: Array, weights: Array, shrinkage: float) 
 
     def fitted(members: Array) -> Stack:
         count = int(members.sum())
-        penalty = shrinkage * (np.eye(count) - 1 / count)
+        spread = log_odds[:, members].std(axis=0) + 1e-9
+        spread /= spread.mean()  # What is shrunk is each member's say, whatever its scale.
+        penalty = shrinkage * (np.eye(count) - 1 / count) * np.outer(spread, spread)
         fit = fit_logistic(log_odds[:, members], labels, weights, penalty)
         slopes = np.zeros(len(members))
         slopes[members] = fit.slopes

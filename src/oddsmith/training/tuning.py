@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.execution import Deadline, each
+from oddsmith.execution import Cluster, Deadline, each
 from oddsmith.learners import learner
 from oddsmith.learners.base import Lesson
 from oddsmith.model.record import Trial
@@ -27,6 +27,7 @@ class Tuner:
     folds: list[Fold]
     threads: int
     notes: list[str]
+    cluster: Cluster | None = None
     trials: dict[str, list[Trial]] = field(default_factory=dict)
 
     def tuned(self, member: Member, deadline: Deadline) -> Member:
@@ -74,4 +75,13 @@ class Tuner:
         lessons = each(lesson, range(len(folds)), self.threads)
         base = {**member.settings, **({"rounds": member.rounds} if member.rounds else {})}
         steps = member.search, member.select
-        return choose(learner(member.learner), base, lessons, *steps, deadline, self.threads, seed)
+        return choose(
+            learner(member.learner),
+            base,
+            lessons,
+            *steps,
+            deadline,
+            self.threads,
+            seed,
+            self.cluster,
+        )

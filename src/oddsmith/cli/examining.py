@@ -1,0 +1,104 @@
+"""`evaluate`, `report` and `inspect`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from oddsmith.cli import common
+from oddsmith.errors import OddsmithError
+
+if TYPE_CHECKING:
+    from oddsmith.data.source import Reading
+    from oddsmith.model.model import Model
+
+
+@contextmanager
+def _new_rows(
+    model: "Model", data: list[Path], history: list[Path] | None, reading: "Reading"
+) -> Iterator[tuple[Any, ...]]:
+    from oddsmith.data.files import read_source
+
+    reading = reading.parsing([c.name for c in model.schema.columns if c.kind == "number"])
+    spelling = reading.spelling
+    past = model.read_history((read_source([log], reading) for log in history or []), spelling)
+    source = read_source(data, reading).sound(
+        lambda rows: model.schema.conform(rows, spelling), reading
+    )
+    with source.blamed() as frame:
+        yield frame, spelling, past
+
+
+@common.reads_files
+def evaluate(
+    model_file: common.ModelFile,
+    data: common.Data,
+    by: common.By = None,
+    as_json: common.AsJson = False,
+    rule: common.RuleText = None,
+    history: common.HistoryLogs = None,
+    *,
+    reading: "Reading",
+) -> None:
+    """Measure a model on new rows: its results where they have labels, and their drift."""
+    from oddsmith.model.file import load_model
+    from oddsmith.reports import evaluation, terminal
+
+    model = load_model(model_file)
+    model = model.with_rule(rule) if rule else model
+    with _new_rows(model, data, history, reading) as (frame, spelling, past):
+        result, _ = evaluation.evaluate(model, frame, spelling, past, by)
+    if as_json:
+        common.show_json(result)
+    else:
+        common.show(terminal.evaluation_screen(result))
+
+
+@common.reads_files
+def report(
+    model_file: common.ModelFile,
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    data: Annotated[list[Path] | None, Argument(metavar="[DATA]...", help="New rows.")] = None,
+    by: common.By = None,
+    rule: common.RuleText = None,
+    history: common.HistoryLogs = None,
+    *,
+    reading: "Reading",
+) -> None:
+    """Write one page on a model, for a manager and for a validator."""
+    from oddsmith.data.output import require_writable
+    from oddsmith.model.file import load_model
+    from oddsmith.reports.report import write_report
+
+    require_writable(out, model_file, *(data or []), *(history or []))
+    if by and not data:
+        raise OddsmithError("--by needs rows to group. Name a data file after the model.")
+    model = load_model(model_file)
+    model = model.with_rule(rule) if rule else model
+    if data:
+        with _new_rows(model, data, history, reading) as (frame, spelling, past):
+            write_report(model, out, frame, spelling, past, by)
+    else:
+        write_report(model, out)
+    print(f"Wrote {out}.")
+
+
+def inspect(
+    model_file: common.ModelFile,
+    as_json: common.AsJson = False,
+    recipe: Annotated[bool, Option("--recipe", help="Print the plan that ran, as TOML.")] = False,
+) -> None:
+    """Show what a model is made of, and how it validated."""
+    from oddsmith.model.file import load_model
+    from oddsmith.recipes import as_toml
+    from oddsmith.reports import summary, terminal
+
+    model = load_model(model_file)
+    if recipe:
+        print(as_toml(model.plan), end="")
+    elif as_json:
+        common.show_json(summary.summarise(model))
+    else:
+        common.show(terminal.model_screen(summary.summarise(model)))

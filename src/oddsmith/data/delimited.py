@@ -1,0 +1,239 @@
+"""CSV and its relatives, a piece at a time.
+
+Polars parses a piece that is in good order. It cannot say which lines of any other are broken,
+and takes a short line for missing values, so such a piece goes through the csv module.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import mode
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from oddsmith.arrays import Array
+from oddsmith.data.decoding import as_utf8
+from oddsmith.data.header import find_header
+from oddsmith.data.source import SKIP, Reading, Source, counted
+from oddsmith.errors import DataError
+from oddsmith.execution import each, spans
+
+PIECE_BYTES = 2**26
+_FIRST_ROWS = 100
+_WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
+_FRACTION = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """`fields` is how many a line has, with any empty ones after the named columns."""
+
+    separator: str
+    names: list[str]
+    fields: int
+    numbers: dict[str, Any]
+
+
+def delimited_pieces(path: Path, reading: Reading) -> Iterator[Source]:
+    with as_utf8(path, reading.encoding) as file:
+        origin = file.tell()
+        lines = _lines(_next_piece(file, 2**16, fewest_lines=20))
+        separator = _separator(lines, path)
+        first = list(islice(_records(lines, separator), _FIRST_ROWS))
+        header = find_header([cells or [] for _, cells in first], reading.names)
+        sample = [cells for _, cells in first[header.start :] if cells and any(cells)]
+        fields = max(len(header.names), mode(map(len, sample)) if sample else 0)
+        layout = _Layout(separator, header.names, fields, _numbers(header.names, sample, reading))
+
+        line = first[header.start][0] if header.start < len(first) else len(lines)
+        file.seek(origin + len("".join(lines[:line]).encode()))
+        start, broken = 0, list[int]()
+        while (piece := _next_piece(file, PIECE_BYTES)) or not start:
+            frame, places, bad, length = _quickly(piece, layout) or _carefully(piece, layout)
+            broken += [line + 1 + place for place in bad]
+            if reading.skip_bad_rows or not broken:
+                ends = [(path, start + frame.height)]
+                yield Source(frame, ends, line + 1 + places, start=start, hint=header.hint)
+            if not piece:
+                break
+            start, line = start + frame.height, line + length
+    if broken and not reading.skip_bad_rows:
+        raise DataError(
+            f"{counted(broken)} cannot be split into the header's {len(header.names)} columns: a "
+            f"field is missing or extra, or a quote is left open. Correct them, or leave them out "
+            f"with {SKIP}. {header.hint}".strip()
+        )
+    if broken:
+        reading.tell(f"Skipped {counted(broken)} of {path} with missing or extra fields.")
+
+
+def read_cells(path: Path) -> tuple[pl.DataFrame, str]:
+    """Every line of a small text table as strings, the header among them; and its separator."""
+    with as_utf8(path, None) as file:
+        lines = _lines(file.read())
+    separator = _separator(lines, path)
+    rows = [cells for _, cells in _records(lines, separator) if cells]
+    if len({len(cells) for cells in rows}) != 1:
+        raise DataError("the file is empty, or its lines differ in their fields. Check it.")
+    return pl.DataFrame(rows, orient="row"), separator
+
+
+def _next_piece(file: IO[bytes], size: int, fewest_lines: int = 1) -> bytes:
+    """Whole lines, up to one that ends outside quotes."""
+    parts = [file.read(size), *(file.readline() for _ in range(fewest_lines))]
+    quotes = sum(_count(part, '"') for part in parts if b'"' in part)
+    while quotes % 2 and len(parts) < 10_000 and (line := file.readline()):
+        parts.append(line)
+        quotes += line.count(b'"')
+    return b"".join(parts)
+
+
+def _lines(piece: bytes) -> list[str]:
+    return io.StringIO(piece.decode(), newline="\n").readlines()
+
+
+def _separator(lines: list[str], path: Path) -> str:
+    from clevercsv import Sniffer
+
+    endings = {ending.lower() for ending in path.suffixes}
+    allowed = [",", ";", "\t", "|"] + [" "] * (not endings & {".csv", ".tsv"})
+    sample = "".join(lines[:30])
+    sample = sample[: sample.find("\n", 6000) + 1 or None]
+    dialect = Sniffer().detect(sample, delimiters=allowed) if sample.strip() else None
+    return (dialect and dialect.delimiter) or ("\t" if ".tsv" in endings else ",")
+
+
+def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | None]]:
+    """Each record's first line and its cells; None where a quote is left open."""
+    csv.field_size_limit(2**30)
+    if separator == " ":
+        lines = [line.strip(" \r\n") + "\n" for line in lines]
+    form: dict[str, Any] = {"delimiter": separator, "skipinitialspace": separator != "\t"}
+    line = 0
+    while line < len(lines):
+        first = line
+        reader = csv.reader(map(lines.__getitem__, range(first, len(lines))), strict=True, **form)
+        try:
+            for cells in reader:
+                yield line, cells
+                line = first + reader.line_num
+        except csv.Error:
+            alone = lines[line].replace("\r", "")
+            yield line, None if alone.count('"') % 2 else next(csv.reader([alone], **form))
+            line += 1
+
+
+def _numbers(names: list[str], sample: list[list[str]], reading: Reading) -> dict[str, Any]:
+    """The columns that Polars may try to parse, which is twice as fast as converting later."""
+    found: dict[str, Any] = {}
+    for place, name in enumerate(names):
+        cells = [row[place] for row in sample if place < len(row) and row[place]]
+        if not cells or not reading.may_parse(name):
+            continue
+        if all(map(_WHOLE.fullmatch, cells)):
+            found[name] = pl.Int64
+        elif all(map(_FRACTION.fullmatch, cells)):
+            # 1.234 could be a thousand and more, and 1.5 could not.
+            if any(len(cell.partition(".")[2]) not in (0, 3) for cell in cells):
+                found[name] = pl.Float64
+    return found
+
+
+def _count(piece: bytes, character: str) -> int:
+    values = np.frombuffer(piece, np.uint8)
+    return sum(
+        int(np.count_nonzero(values[s] == ord(character))) for s in spans(len(values), 2**18)
+    )
+
+
+def _has_padded_numbers(piece: bytes, separator: str) -> bool:
+    """Whether a field starts like 007 or +81, and so could be a code that parsing would spoil."""
+    values = np.frombuffer(b"\n" + piece[:2] if len(piece) < 3 else piece, np.uint8)
+
+    def within(span: slice) -> bool:
+        part = values[span.start : span.stop + 2]
+        before, first, second = part[:-2], part[1:-1], part[2:]
+        opens = (before == ord(separator)) | (before == 10) | (before == 34)
+        return bool((opens & ((first == 48) | (first == 43)) & (second - np.uint8(48) < 10)).any())
+
+    return bool(re.match(rb"[0+]\d", piece)) or any(each(within, spans(len(values), 2**18)))
+
+
+def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[int], int] | None:
+    """The rows, their lines, no broken ones, and the number of lines; or None if in doubt."""
+    if (
+        layout.separator == " "
+        or layout.fields == 1
+        or f'{layout.separator} "'.encode() in piece[:9999]
+    ):
+        return None
+    numbers = layout.numbers
+    if pl.Int64 in numbers.values() and _has_padded_numbers(piece, layout.separator):
+        numbers = {name: kind for name, kind in numbers.items() if kind != pl.Int64}
+    spare = [f"\0{place}" for place in range(len(layout.names), layout.fields)]
+    frame = _parsed(piece, layout.separator, layout.names + spare, numbers)
+    if frame is None and numbers:
+        frame = _parsed(piece, layout.separator, layout.names + spare, {})
+    if frame is None or any(frame.get_column(name).count() for name in spare):
+        return None
+
+    def within_cells(character: str) -> Array:
+        counts = pl.selectors.string().str.count_matches(character, literal=True)
+        quoted = b'"' in piece and pl.String in frame.dtypes
+        return (
+            frame.select(pl.sum_horizontal(counts)).to_numpy()[:, 0] if quoted else np.zeros(1, int)
+        )
+
+    length = _count(piece, "\n") + (not piece.endswith(b"\n"))
+    places = np.arange(frame.height)
+    if length != frame.height:
+        breaks = within_cells("\n").astype(int)
+        if length != frame.height + breaks.sum():
+            return None
+        places += np.cumsum(breaks) - breaks
+    if frame.to_series(-1).has_nulls():
+        extra = _count(piece, layout.separator) - frame.height * (layout.fields - 1)
+        if extra != within_cells(layout.separator).sum():
+            return None
+        if all(column.has_nulls() for column in frame):
+            filled = ~frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+            frame, places = frame.filter(filled), places[filled]
+    return pl.DataFrame(frame.get_columns()[: len(layout.names)]), places, [], length
+
+
+def _parsed(
+    piece: bytes, separator: str, names: list[str], numbers: dict[str, Any]
+) -> pl.DataFrame | None:
+    schema = {name: numbers.get(name, pl.String) for name in names}
+    try:
+        return pl.read_csv(piece, has_header=False, schema=schema, separator=separator)
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _carefully(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[int], int]:
+    width, places, broken = len(layout.names), [], []
+    lines = _lines(piece if width > 1 else piece.rstrip(b"\r\n"))
+    clean = io.StringIO()
+    writer = csv.writer(clean)
+    for line, cells in _records(lines, layout.separator):
+        if cells is not None and not "".join(cells).strip():
+            if width > 1:
+                continue
+            cells = [""]  # In a lone column, an empty line is a missing value.
+        if cells is None or len(cells) < width or "".join(cells[width:]).strip():
+            broken.append(line)
+        else:
+            writer.writerow(cells[:width])
+            places.append(line)
+    schema = dict.fromkeys(layout.names, pl.String)
+    frame = pl.DataFrame(schema=schema)
+    if places:
+        frame = pl.read_csv(clean.getvalue().encode(), has_header=False, schema=schema)
+    return frame, np.array(places, int), broken, len(lines)

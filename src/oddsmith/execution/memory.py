@@ -1,0 +1,36 @@
+"""How much memory a job may use."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from oddsmith.errors import OddsmithError
+
+
+def memory_limit() -> int:
+    """Bytes: the least of the machine's memory, its container's limit and `ODDSMITH_MEMORY`."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total, *_container_limits()]
+    if asked := os.environ.get("ODDSMITH_MEMORY"):
+        if not (size := re.fullmatch(r"(\d+(?:\.\d+)?) *([mgt])i?b?", asked.strip().lower())):
+            raise OddsmithError(f"ODDSMITH_MEMORY is {asked!r}. Write it like 8GB or 500MB.")
+        limits.append(int(float(size[1]) * {"m": 1e6, "g": 1e9, "t": 1e12}[size[2]]))
+    return min(limits)
+
+
+def _container_limits(root: Path = Path("/")) -> list[int]:
+    """Of this process's control group and each one above it, in either version's layout."""
+    groups, limits = [], []
+    with suppress(OSError):
+        groups = (root / "proc/self/cgroup").read_text().splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in groups):
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # No such controller, or no limit.
+                limits.append(
+                    int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
+                )
+    return limits

@@ -1,0 +1,135 @@
+"""Scoring files, whatever their size."""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from oddsmith.data.conversion import spelling_shown
+from oddsmith.data.files import fit_together, parquet_pieces, read_pieces, read_source
+from oddsmith.data.frames import find_column
+from oddsmith.data.output import beside
+from oddsmith.data.references import once_each
+from oddsmith.data.source import Reading, Source
+from oddsmith.data.spelling import Spelling
+from oddsmith.decisions.points import Points
+from oddsmith.errors import DataError
+from oddsmith.events.disk import DiskLogs, Log, history_values, scratch_folder
+from oddsmith.events.history import missing_history
+from oddsmith.execution import Cluster, thread_count
+from oddsmith.model.model import Model
+from oddsmith.model.reasons import Reasons
+from oddsmith.model.rows import Rows
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What to score, and which columns to give for it.
+
+    With `whole`, all rows come as one piece; with `once`, repeated references come once.
+    """
+
+    model: Model
+    paths: Sequence[Path]
+    reading: Reading
+    history: Sequence[Path] = ()
+    keep: Sequence[str] = ()
+    reasons: Reasons | None = None
+    points: Points | None = None
+    whole: bool = False
+    once: bool = False
+    threads: int | None = None
+    cluster: Cluster | None = None
+
+    def answers(self, source: Source, rows: Rows) -> pl.DataFrame:
+        """The kept columns, `probability`, `decision`, the reasons and `points`."""
+        model = self.model
+        probabilities = model.probabilities(rows, self.threads, self.cluster)
+        with source.blamed() as frame:
+            made = model.scores(frame, probabilities, [], self.reading.spelling)
+            if self.reasons:
+                made = made.hstack(self.reasons.frame(rows, self.threads))
+            if self.points:
+                made = made.with_columns(points=self.points(probabilities).round().astype(int))
+            return beside(frame, self.keep, made)
+
+    def pieces(self) -> Generator[tuple[Source, Rows]]:
+        model, reading = self.model, self.reading
+        if not self.whole:
+            numbers = {column.name for column in model.schema.columns if column.kind == "number"}
+            kept = {name.casefold() for name in self.keep}
+            reading = reading.parsing([name for name in numbers if name.casefold() not in kept])
+        if model.history is None and not self.whole:
+            yield from self._streamed(reading)
+            return
+        if model.history and not self.history:
+            raise missing_history()
+        spread = self.cluster and not self.whole and parquet_pieces(self.history)
+        whole = None if spread else self._in_memory(reading)
+        yield from [whole] if whole else self._through_disk(reading)
+
+    def _in_memory(self, reading: Reading) -> tuple[Source, Rows] | None:
+        model, spelling = self.model, reading.spelling
+        if model.history and not self.whole and not fit_together([*self.history, *self.paths]):
+            return None
+        logs = (read_source([log], reading) for log in self.history)
+        past = model.read_history(logs, spelling)
+        source = self._sound(read_source(self.paths, reading), spelling)
+        source = once_each(source, reading) if self.once else source
+        with source.blamed() as frame:
+            return source, model.rows(frame, spelling, past, self.threads)
+
+    def _sound(self, source: Source, spelling: Spelling) -> Source:
+        return source.sound(lambda frame: self.model.schema.conform(frame, spelling), self.reading)
+
+    def _streamed(self, reading: Reading) -> Iterator[tuple[Source, Rows]]:
+        """What one piece of a file shows of its spelling holds for the later ones."""
+        schema, used = self.model.schema, Spelling()
+        for piece in read_pieces(self.paths, reading):
+            with piece.blamed() as frame:
+                parsed = (
+                    find_column(frame, c.name)
+                    for c in schema.modelled
+                    if c.kind in ("number", "date")
+                )
+                shown = spelling_shown(
+                    pl.DataFrame([frame.get_column(n) for n in parsed if n]), 10**6
+                )
+                if piece.start:
+                    _require_same(reading.spelling.over(shown), used)
+                used = reading.spelling.over(shown).over(used if piece.start else schema.spelling)
+            with (source := self._sound(piece, used)).blamed() as frame:
+                rows = self.model.rows(frame, used)
+            yield source, rows
+
+    def _through_disk(self, reading: Reading) -> Iterator[tuple[Source, Rows]]:
+        model, spelling = self.model, reading.spelling
+        assert model.history
+        reader, logs = model.log_reader, []
+        for paths in (*([log] for log in self.history), self.paths):
+            pieces = parquet_pieces(paths) or [self._sound(read_source(paths, reading), spelling)]
+            read = partial(reader.read, spelling=spelling, labelled=paths is not self.paths)
+            logs.append(Log(pieces, read))
+        with scratch_folder(self.cluster and self.history[0]) as folder:
+            disk = DiskLogs(logs, folder, self.cluster or thread_count(self.threads))
+            evaluate = partial(history_values, model.history, reader, True, (None, "us"))
+            fetch = disk.compute(model.history.specs, evaluate, len(logs) - 1)
+            for piece, span in zip(logs[-1].pieces, logs[-1].spans, strict=True):
+                with (source := piece.read()).blamed() as frame:
+                    rows = Rows(model.schema, model.schema.conform(frame, spelling))
+                values = [column.to_numpy() for column in fetch(span)]
+                yield (
+                    source,
+                    replace(rows, history_features=model.history.features, history_values=values),
+                )
+
+
+def _require_same(shown: Spelling, used: Spelling) -> None:
+    for name, option in (("decimal", "--decimal"), ("date_order", "--date-order")):
+        if None not in (both := (getattr(shown, name), getattr(used, name))) and len(set(both)) > 1:
+            raise DataError(
+                "later rows are spelled another way than the earlier ones were read. Say how the "
+                f"file is written with {option}."
+            )

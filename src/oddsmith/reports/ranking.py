@@ -1,0 +1,66 @@
+"""How well some scores rank and how true they are, as plain tables."""
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.decisions import Curve, curve
+from oddsmith.decisions.metrics import ks
+from oddsmith.model.record import Evidence
+from oddsmith.reports.summary import performance
+
+_POINTS = 150
+
+
+def ranking(evidence: Evidence, screening: bool) -> dict[str, Any]:
+    ranked = curve(evidence.probabilities, evidence.labels, evidence.weights)
+    result = performance(evidence, screening)
+    result["gini"], result["ks"] = 2 * result["auc"] - 1, ks(ranked)
+    result["intervals"]["gini"] = [2 * end - 1 for end in result["intervals"]["auc"]]
+    result["intervals"]["ks"] = _ks_interval(ranked, evidence.labels, result["ks"])
+    hits, alarms = ranked.true_positives, ranked.false_positives
+    # Points spread evenly along the ROC curve, so that neither end is drawn coarsely.
+    along = hits / ranked.positives + alarms / ranked.negatives
+    at = np.unique(np.searchsorted(along, np.linspace(0, 2, _POINTS)).clip(max=len(along) - 1))
+    recall, flagged = hits[at] / ranked.positives, np.maximum(hits[at] + alarms[at], 1e-12)
+    return result | {
+        "base_rate": ranked.positives / ranked.flagged[-1],
+        "roc": (alarms[at] / ranked.negatives, recall),
+        "precision_recall": (recall[1:], (hits[at] / flagged)[1:]),
+        "gains": (flagged / ranked.flagged[-1], recall),
+        "tenths": _tenths(ranked),
+        "reliability": _reliability(ranked),
+    }
+
+
+def _ks_interval(ranked: Curve, labels: Array, value: float) -> list[float]:
+    """The two shares' binomial error at the best cut."""
+    shares = np.array(
+        [ranked.true_positives / ranked.positives, ranked.false_positives / ranked.negatives]
+    )
+    best = shares[:, np.abs(shares[0] - shares[1]).argmax()]
+    margin = 1.96 * float(np.sqrt(np.abs(best * (1 - best) / np.bincount(labels)[::-1]).sum()))
+    return [max(value - margin, 0), min(value + margin, 1)]
+
+
+def _tenths(ranked: Curve) -> list[dict[str, float]]:
+    shares = np.array([0.01, 0.05, *np.arange(1, 11) / 10])
+    found = (
+        np.interp(shares * ranked.flagged[-1], ranked.flagged, ranked.true_positives)
+        / ranked.positives
+    )
+    return [{"share": s, "found": f, "lift": f / s} for s, f in zip(shares, found, strict=True)]
+
+
+def _reliability(ranked: Curve) -> tuple[Array, Array]:
+    """Mean probability and positive rate, in bins that each expect as many of the rarer class."""
+    rows, scores = np.diff(ranked.flagged), ranked.scores[1:]
+    expected = np.cumsum(rows * (scores if ranked.positives <= ranked.negatives else 1 - scores))
+    count = int(np.clip(min(ranked.positives, ranked.negatives) / 15, 3, 10))
+    bins = (count * expected / max(expected[-1], 1e-12)).astype(int).clip(max=count - 1)
+    sizes = np.bincount(bins, rows)
+    predicted, actual = (
+        np.bincount(bins, v) for v in (rows * scores, np.diff(ranked.true_positives))
+    )
+    return predicted[sizes > 0] / sizes[sizes > 0], actual[sizes > 0] / sizes[sizes > 0]

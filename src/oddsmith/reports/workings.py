@@ -1,0 +1,107 @@
+"""What drives a model, as plain tables: importance, effects, and single trees."""
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith.data.table import Feature
+from oddsmith.learners.forest import Forest
+from oddsmith.model.model import Model
+from oddsmith.model.profile import ColumnProfile
+from oddsmith.model.reasons import in_words
+from oddsmith.reports.groups import bin_names
+
+_MOST_IMPORTANT = 15
+_MOST_EFFECTS = 6
+_TREE_DEPTH = 3
+_LEVELS_NAMED = 4
+
+
+def drivers(model: Model) -> dict[str, Any]:
+    assert model.profile
+    columns, importance = model.profile.columns, model.profile.importance
+    events = map(in_words, model.history.specs if model.history else [])
+    titles = [*(column.name for column in model.schema.modelled), *events]
+    order = sorted(range(len(columns)), key=lambda place: -importance[columns[place].name])
+    order = [place for place in order if importance[columns[place].name] > 1e-4]
+    total = sum(importance.values()) or 1
+    shown = [place for place in order if model.features[place].nature != "text"][:_MOST_EFFECTS]
+    return {
+        "importance": [
+            (titles[n], importance[columns[n].name] / total) for n in order[:_MOST_IMPORTANT]
+        ],
+        "effects": [(titles[n], _effect(model, model.features[n], columns[n])) for n in shown],
+        "levels": model.profile.levels,
+    }
+
+
+def _written(model: Model, feature: Feature, value: float) -> str:
+    if feature.nature == "date" or (feature.levels and feature.sources == (feature.name,)):
+        return model.schema.written(feature, value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}".replace("e+0", "e")
+
+
+def _effect(model: Model, feature: Feature, column: ColumnProfile) -> list[dict[str, Any]]:
+    edges = [_written(model, feature, edge) for edge in column.edges]
+    names = [*([*edges, "any other"] if feature.levels else bin_names(edges)), "missing"]
+    rows = zip(names, column.shares, column.rates, column.effects, strict=True)
+    found = [
+        {"name": n, "share": s, "rate": r, "effect": e} for n, s, r, e in rows if np.isfinite(e)
+    ]
+    return sorted(found, key=lambda row: -row["effect"]) if feature.levels else found
+
+
+def trees(model: Model) -> dict[str, Any] | None:
+    """The first and last tree of the boosted member with the most weight, in its first fold."""
+    for number in np.argsort(-model.stack.weights):
+        member = model.members[number]
+        if (
+            member.parts
+            and isinstance(forest := member.parts[0].predictor, Forest)
+            and not forest.averaged
+        ):
+            forest.require_sound(len(member.parts[0].columns))
+            features = [model.features[column] for column in member.parts[0].columns]
+            first, last = (_node(model, forest, features, int(forest.roots[n]), 0) for n in (0, -1))
+            return {"member": member.name, "count": len(forest.roots), "first": first, "last": last}
+    return None
+
+
+def _node(
+    model: Model, forest: Forest, features: list[Feature], node: int, depth: int
+) -> dict[str, Any]:
+    if node < 0 or depth == _TREE_DEPTH:
+        leaves = _leaves(forest, node)
+        value = np.average(forest.leaf_values[leaves], weights=forest.leaf_covers[leaves] + 1e-9)
+        return {"value": float(value), "leaves": len(leaves), "test": None}
+    column, missing_right, *children = forest.splits[node].tolist()
+    feature, threshold = features[column], float(forest.thresholds[node])
+    start, size = forest.level_spans[node] if len(forest.level_spans) else (0, 0)
+    if size or (feature.levels and threshold >= 0):
+        codes = (
+            np.flatnonzero(forest.level_flags[start : start + size])
+            if size
+            else range(int(min(threshold, feature.levels - 1)) + 1)
+        )
+        more = f" or {len(codes) - _LEVELS_NAMED:,} more" * (len(codes) > _LEVELS_NAMED)
+        test = f"is {', '.join(_written(model, feature, c) for c in codes[:_LEVELS_NAMED])}{more}"
+    elif abs(threshold) > 1e37 or feature.levels:
+        test, missing_right = "is present" if threshold > 0 else "is missing", True
+    else:
+        test = f"≤ {_written(model, feature, threshold if abs(threshold) > 1e-30 else 0)}"
+    yes, no = (_node(model, forest, features, child, depth + 1) for child in children)
+    return {
+        "test": f"{feature.name} {test}" + ", or missing" * (not missing_right),
+        "yes": yes,
+        "no": no,
+    }
+
+
+def _leaves(forest: Forest, node: int) -> list[int]:
+    found, waiting = [], [node]
+    while waiting:
+        if (node := waiting.pop()) < 0:
+            found.append(~node)
+        else:
+            waiting += forest.splits[node, 2:].tolist()
+    return found

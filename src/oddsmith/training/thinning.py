@@ -1,0 +1,72 @@
+"""Drawing the rows to learn from out of files that do not fit in memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from oddsmith.arrays import Array
+from oddsmith.data.files import (
+    ParquetPiece,
+    held_bytes,
+    parquet_pieces,
+    read_pieces,
+    with_natural_labels,
+)
+from oddsmith.data.frames import require_column
+from oddsmith.data.labels import Label, find_classes
+from oddsmith.data.source import Reading, Source, joined
+from oddsmith.execution.memory import memory_limit
+
+_HELD_PART = 0.08
+_WORKING_BYTES = 200  # For each drawn row, apart from its own.
+
+
+@dataclass(frozen=True)
+class Whole:
+    """`kept` is the share drawn of negatives and of positives, and `rows` their places."""
+
+    kept: Array
+    rows: Array
+    height: int
+    unlabelled: int
+    pieces: list[ParquetPiece] | None
+
+
+def thinned(
+    paths: Sequence[Path], reading: Reading, target: str, positive: Label | None, seed: int
+) -> tuple[Source, Whole]:
+    """As many rows as memory allows: all of the rarer class, if they are at most half of those."""
+    counts, height, size = Counter[Label](), 0, 0.0
+    for piece in read_pieces(paths, reading):
+        with piece.blamed() as frame:
+            labels = require_column(frame, target, "the target")
+        counts.update(dict(labels.drop_nulls().alias("label").value_counts().head(100).rows()))
+        height, size = height + frame.height, size + held_bytes(frame)
+    # The classes are found from a miniature of the column.
+    small = [value for value, count in counts.items() for _ in range(1 + 10_000 * count // height)]
+    miniature = Source(pl.DataFrame({labels.name: small}, strict=False), piece.ends)
+    with with_natural_labels(miniature, target).blamed() as frame:
+        classes = find_classes(frame.to_series(), positive)
+        codes = classes.encode(pl.Series(labels.name, list(counts), strict=False))
+    totals = np.bincount(codes + 1, list(counts.values()), 3)[1:]
+    most = _HELD_PART * memory_limit() / (size / height + _WORKING_BYTES)
+    shares = np.minimum(1, max(most / 2, most - totals.min()) / totals)
+
+    rng, parts, places, drawn, start = np.random.default_rng([seed, 7]), [], [], np.zeros(2), 0
+    for piece in read_pieces(paths, reading):
+        with piece.blamed() as frame:
+            codes = classes.encode(require_column(frame, target, "the target"))
+        chances = np.append(shares, 0).astype(np.float32)[codes]
+        rows = np.flatnonzero(rng.random(len(codes), np.float32) < chances)
+        taken = piece.taking(rows)
+        # Strings would otherwise keep the whole piece's buffers alive.
+        parts.append(replace(taken, frame=pl.read_ipc(taken.frame.write_ipc(None).getvalue())))
+        places.append(start + rows)
+        drawn, start = drawn + np.bincount(codes[rows], minlength=2), start + len(codes)
+    unlabelled = height - int(totals.sum())
+    whole = Whole(drawn / totals, np.concatenate(places), height, unlabelled, parquet_pieces(paths))
+    return with_natural_labels(joined(parts), target), whole
