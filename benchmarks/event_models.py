@@ -1,4 +1,4 @@
-"""`auto` on real event logs: fit on the first 70% of the time, and score the rest without labels."""
+"""`auto` on real event logs: fit on the first 70% of the time, and score the rest unlabelled."""
 
 import polars as pl
 from harness import forward_split, parser, run_peer, show, timed
@@ -33,6 +33,8 @@ def main():
         )
         _, seconds = timed(model.fit, train.drop("target"), train["target"])
         scores = {"oddsmith": model.predict_proba(test.drop("target"))[:, 1]}
+        if options.keep:
+            model.save(options.keep / f"{name}.oddsmith")
         for peer in options.peers:
             roles = ["--time", time, "--entities", *entities]
             scores[peer] = run_peer(peer, name, train, test, options, roles)["probabilities"]

@@ -30,7 +30,7 @@ def parser(description):
         default=[],
         help="lightgbm, catboost, or autogluon:SECONDS",
     )
-    options.add_argument("--keep", type=Path, help="folder that keeps peers' results between runs")
+    options.add_argument("--keep", type=Path, help="folder for models and peers' results")
     return options
 
 

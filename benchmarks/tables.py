@@ -24,8 +24,10 @@ def main():
         model = Classifier(options.recipe, time_budget=options.budget)
         _, seconds = timed(model.fit, train.drop("target"), train["target"])
         scores = {"oddsmith": model.predict_proba(test)[:, 1]}
+        name = f"{path.stem}-{options.split_seed}"
+        if options.keep:
+            model.save(options.keep / f"{name}.oddsmith")
         for peer in options.peers:
-            name = f"{path.stem}-{options.split_seed}"
             scores[peer] = run_peer(peer, name, train, test, options)["probabilities"]
         row = {"table": path.stem, "seconds": seconds}
         row["reported"] = model.summary_["validation"]["auc"]

@@ -8,7 +8,7 @@ import polars as pl
 
 from oddsmith import Classifier
 from oddsmith.arrays import sigmoid
-from oddsmith.recipes import load_recipe
+from oddsmith.recipes import load_recipe, with_text
 
 IN_TIME = {"time": "opened", "entities": ["card", "shop", "region", "channel"], "label_delay": "1d"}
 
@@ -38,16 +38,36 @@ def loans(rows=1200, seed=0, intercept=-1.6):
     ).fill_nan(None)
 
 
+def sentences(chances, seed=0):
+    """Made-up words. The higher the chance, the more often a text says "overdue" and "arrears"."""
+    rng = np.random.default_rng(seed)
+    words = [a + b + c for a in ("ka", "lo", "mi", "su") for b in "dnprt" for c in ("a", "en", "o")]
+    telling = rng.random((len(chances), 2)) < np.asarray(chances)[:, None]
+    drawn = np.array(words)[rng.integers(len(words), size=(len(chances), 9))].astype(object)
+    drawn[:, [2, 6]] = np.where(telling, ["overdue", "arrears"], drawn[:, [2, 6]])
+    return pl.Series([None if row % 30 == 7 else " ".join(one) for row, one in enumerate(drawn)])
+
+
+def noted_loans(rows=1200, seed=0, intercept=-1.6):
+    table = loans(rows, seed, intercept)
+    return table.with_columns(note=sentences(table["chance"], seed))
+
+
 def inputs(table):
     return table.drop("y", "chance", strict=False)
 
 
 def small(name, **changes):
     """Every step of the recipe, with few rounds, folds and trials."""
-    recipe = load_recipe(name)
+    recipe = with_text(load_recipe(name), "none")
+    if recipe.text:  # UMAP takes most of a minute to compile, and has a test of its own.
+        views = [view.model_copy(update={"reduce": "pca", "size": 4}) for view in recipe.text.views]
+        changes.setdefault("text", recipe.text.model_copy(update={"views": views, "views_from": 0}))
 
     def shrunk(member):
-        rounds = {"linear": 5, "network": 4, "extra-trees": 1}.get(member.learner, 25)
+        rounds = {"linear": 5, "network": 4, "extra-trees": 1, "text-linear": 2}.get(
+            member.learner, 25
+        )
         update = {"rounds": rounds, "bags": min(member.bags, 2), "nests": 3}
         if member.search:
             space = {n: allowed for n, allowed in member.search.space.items() if n != "rounds"}
@@ -67,6 +87,14 @@ def small(name, **changes):
     )
 
 
+def only(*names, **changes):
+    """`auto` with just those members."""
+    return small("auto", members=[m for m in small("auto").members if m.name in names], **changes)
+
+
+QUICK = only("lightgbm", "ridge")
+
+
 @dataclass(frozen=True)
 class Scenario:
     recipe: str
@@ -77,16 +105,18 @@ class Scenario:
         return load_recipe(self.recipe).events.lookahead
 
     def classifier(self, recipe=None, **options):
-        return Classifier(recipe or small(self.recipe), **self.options | options)
+        return Classifier(recipe or small(self.recipe), **self.options | options, encoder="none")
 
     def fit(self, table, recipe=None, **options):
         return self.classifier(recipe, **options).fit(inputs(table), table["y"])
 
 
 SCENARIOS = {
-    "auto": Scenario("auto"),
-    "auto-in-time": Scenario("auto", IN_TIME),
+    "auto": Scenario("auto", {"ignore": ["note"]}),
+    "auto-in-time": Scenario("auto", IN_TIME | {"ignore": ["note"]}),
+    "auto-with-text": Scenario("auto"),
     "click-fraud": Scenario("click-fraud", IN_TIME),
     "credit-gp": Scenario("credit-gp"),
     "loan-stack": Scenario("loan-stack"),
+    "paper-screening": Scenario("paper-screening"),
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from scenarios import loans, small
+from scenarios import QUICK, loans
 from sklearn.metrics import roc_auc_score
 
 import oddsmith
@@ -19,14 +19,14 @@ FIT = "fit", "train.csv", "--target", "y", "--out", "m", "--recipe", "quick.toml
 
 @pytest.fixture
 def folder(run, tmp_path):
-    (tmp_path / "quick.toml").write_text(as_toml(small("auto", members=small("auto").members[:2])))
+    (tmp_path / "quick.toml").write_text(as_toml(QUICK))
     TABLE.write_csv("train.csv")
     loans(200, 1).drop("chance", "y").write_csv("test.csv")
     return tmp_path
 
 
 def test_help_loads_no_heavy_library():
-    probe = "import sys, oddsmith.cli; print({'numpy', 'polars', 'sklearn', 'numba'} & set(sys.modules))"
+    probe = "import sys, oddsmith.cli; print({'numpy', 'polars', 'sklearn'} & set(sys.modules))"
     assert (
         subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout
         == "set()\n"
@@ -105,7 +105,7 @@ def test_predict_keeps_columns_as_written_and_changes_the_rule(run, folder):
         (None, ["--target", "Why"], "train.csv: there is no column 'Why'"),
         (None, ["--ignore", "incom"], "Did you mean 'income'"),
         (None, ["--type", "income:float"], "'float' is not a kind"),
-        (None, ["--type", "card:number"], "column 'card', data row 1: 'C"),
+        (None, ["--type", "card:number"], "column 'card', data row 1 (line 2): 'C"),
         (None, ["--weight", "income"], "is not a weight"),
         (None, ["--positive", "2"], "not among the labels"),
         (None, ["--rule", "best"], "Examples: f1"),
@@ -116,7 +116,7 @@ def test_predict_keeps_columns_as_written_and_changes_the_rule(run, folder):
         (None, ["--out", "absent/m"], "Cannot write"),
         (None, ["--out", "train.csv"], "overwritten"),
         ([0] * 600, [], "only one class"),
-        ([0, 0, 1, 1, 1, 2] * 100, [], "column 'y', data row 6: Only binary"),
+        ([0, 0, 1, 1, 1, 2] * 100, [], "column 'y', data row 6 (line 7): Only binary"),
         ([1, 1] + [0] * 598, [], "only 2 rows, too few"),
         (["a", "b"] * 300, [], "--positive"),
     ],
@@ -142,7 +142,7 @@ def test_bad_rows_to_score_name_their_file_and_row(run, folder):
     assert "needs 'income'" in run("predict", "m", "short.csv", "--out", "s.csv", fails=True)
     TABLE.with_columns(TABLE["amount"].cast(pl.String).scatter(2, "lots")).write_csv("bad.csv")
     message = run("predict", "m", "train.csv", "bad.csv", "--out", "s.csv", fails=True)
-    assert "In bad.csv, column 'amount', data row 3: 'lots'" in message
+    assert "In bad.csv, column 'amount', data row 3 (line 4): 'lots'" in message
     assert not Path("s.csv").exists()
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scenarios import inputs, loans, small
+from scenarios import QUICK, inputs, loans, small
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -13,7 +13,6 @@ from oddsmith import Classifier, OddsmithError
 from oddsmith.recipes.schema import Member
 
 AUTO = small("auto")
-QUICK = small("auto", members=AUTO.members[:2])
 EXCUSED = {
     "check_classifiers_train": "decisions are not cut at 0.5",
     "check_sample_weight_equivalence_on_dense_data": "folds differ when rows are repeated",
@@ -105,7 +104,7 @@ def test_a_failing_member_is_named_and_the_rest_carry_on():
         name="broken", learner="lightgbm", inputs=["number"], settings={"num_leaves": -3}
     )
     table = loans(300)
-    model = Classifier(small("auto", members=[broken, AUTO.members[1]])).fit(
+    model = Classifier(small("auto", members=[broken, QUICK.members[1]])).fit(
         inputs(table), table["y"]
     )
     assert [member["name"] for member in model.summary_["members"]] == ["ridge"]

@@ -1,12 +1,13 @@
 """Fits in time, and scoring with history."""
 
 import json
+from contextlib import ExitStack
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from scenarios import IN_TIME, inputs, loans, small
+from scenarios import IN_TIME, QUICK, inputs, loans
 from sklearn.metrics import roc_auc_score
 
 import oddsmith
@@ -17,7 +18,6 @@ from oddsmith.training.groundwork import lay_groundwork
 from oddsmith.training.job import Job
 from oddsmith.training.preparation import prepare
 
-QUICK = small("auto", members=small("auto").members[:2])
 LOG = events.synthetic_log(30_000, rate=0.08, ips=300)
 PAST, LATER = LOG.head(24_000).drop("true_probability"), LOG.tail(6000)
 ROLES = {"time": "time", "entities": ["ip", "app", "os", "channel"]}
@@ -32,7 +32,7 @@ def model():
 
 def groundwork(table, recipe=WITH_LABELS, **options):
     job = Job(recipe, "y", ignore=["chance"], **IN_TIME | options)
-    return lay_groundwork(table, prepare(table, job), job, Deadline(), [])
+    return lay_groundwork(table, prepare(table, job), job, Deadline(), [], ExitStack())
 
 
 def test_auto_finds_the_planted_signal_looking_only_backward(model):

@@ -1,5 +1,6 @@
 """Every learner is enrolled by its name. Libraries' own predictors are the oracle for trees."""
 
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -21,6 +22,7 @@ from oddsmith.learners.normal_scores import NormalScores
 from oddsmith.recipes.schema import LearnerName
 from oddsmith.training.settling import rounds_to_keep
 
+ON_COLUMNS = [name for name in get_args(LearnerName) if name != "text-linear"]
 FEATURES = [Feature("a", "number", ()), Feature("b", "number", ()), Feature("c", "level", (), 9)]
 
 
@@ -39,7 +41,7 @@ def lesson(judged=True):
     return Lesson(FEATURES, rows(0), rows(1) if judged else None, 0)
 
 
-@pytest.mark.parametrize("name", get_args(LearnerName))
+@pytest.mark.parametrize("name", ON_COLUMNS)
 def test_a_learner_learns_repeats_itself_and_ignores_the_batch(name):
     library, new = learner(name), rows(1)
     longer = library.fit(lesson(), library.defaults, Watch(6, 99)).after(4)
@@ -51,7 +53,7 @@ def test_a_learner_learns_repeats_itself_and_ignores_the_batch(name):
     np.testing.assert_allclose(alone, together[:20], atol=1e-9)
 
 
-@pytest.mark.parametrize("name", get_args(LearnerName))
+@pytest.mark.parametrize("name", ON_COLUMNS)
 def test_a_learner_stops_at_its_deadline(name):
     library, watch = learner(name), Watch(50, 99, Deadline(0))
     stages = library.fit(lesson(), library.defaults, watch)
@@ -180,3 +182,29 @@ def test_a_missing_gap_counts_as_longer_than_any_and_other_gaps_take_the_mean():
 def test_a_folds_rounds_are_chosen_by_the_other_folds():
     curves = [[3, 2, 1], [3, 1, 2], [3, 1, 2]]
     assert rounds_to_keep(curves, [np.array([n]) for n in range(3)], 3)[0] == 2
+
+
+@given(seed=st.integers(0, 10**6), width=st.integers(1, 11))
+def test_a_networks_scores_match_plain_matrix_products(seed, width):
+    rng, new = np.random.default_rng(seed), rows(1, 20).inputs
+    prepared = network.Inputs.fit(lesson())
+    values = prepared.transform(new)
+    shapes = (values.shape[1] + 1, width), (width + 1, 3), (4, 1)
+    layers = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
+    found = network.Network(prepared, layers, values.mean(axis=0)).predict(new)
+    np.testing.assert_allclose(found, network._forward(layers, values), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ON_COLUMNS)
+def test_folds_scored_together_give_the_mean_of_their_own_scores(name):
+    library, new = learner(name), rows(1).inputs
+    swapped = Lesson(FEATURES[1:], replace(rows(0), inputs=rows(0).inputs[:, 1:].copy()), None, 1)
+    parts = [
+        (
+            np.arange(3)[-len(one.features) :],
+            library.fit(one, library.defaults, Watch(3, 9)).after(3),
+        )
+        for one in (lesson(), swapped)
+    ]
+    expected = np.mean([one.predict(new[:, at].copy()) for at, one in parts], axis=0)
+    np.testing.assert_allclose(parts[0][1].together(parts)(new), expected, atol=1e-5)

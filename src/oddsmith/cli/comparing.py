@@ -106,8 +106,8 @@ def _positives(files: list[Path], given: list[str]) -> dict[Path, str | None]:
     ]
     if len(plain) not in (0, 1, len(files)):
         raise OddsmithError(
-            f"There are {len(plain)} values of --positive for {len(files)} files. Give one, one for "
-            "each, or name the file as in --positive german=2."
+            f"There are {len(plain)} values of --positive for {len(files)} files. Give one, one "
+            "for each, or name the file as in --positive german=2."
         )
     values = plain if len(plain) == len(files) else [plain[0] if plain else None] * len(files)
     return dict(zip(files, values, strict=True)) | named

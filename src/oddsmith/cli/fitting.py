@@ -135,9 +135,8 @@ def fit(
     common.show(model_screen(summarise(fitted.model)))
     logs = [f"--history {shlex.quote(str(log))} " for log in data if fitted.model.history]
     new = shlex.quote(str(unlabelled or "NEW_DATA"))
-    print(
-        f"\nNext: oddsmith predict {shlex.quote(str(out))} {new} {''.join(logs)}--out {'ranked.ris' if included else 'scores.csv'}"
-    )
+    scores = "ranked.ris" if included else "scores.csv"
+    print(f"\nNext: oddsmith predict {shlex.quote(str(out))} {new} {''.join(logs)}--out {scores}")
 
 
 def _pair(given: str, option: str, example: str) -> tuple[str, Any]:

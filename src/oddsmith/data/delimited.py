@@ -138,10 +138,11 @@ def _numbers(names: list[str], sample: list[list[str]], reading: Reading) -> dic
             continue
         if all(map(_WHOLE.fullmatch, cells)):
             found[name] = pl.Int64
-        elif all(map(_FRACTION.fullmatch, cells)):
-            # 1.234 could be a thousand and more, and 1.5 could not.
-            if any(len(cell.partition(".")[2]) not in (0, 3) for cell in cells):
-                found[name] = pl.Float64
+        # 1.234 could be a thousand and more, and 1.5 could not.
+        elif all(map(_FRACTION.fullmatch, cells)) and any(
+            len(cell.partition(".")[2]) not in (0, 3) for cell in cells
+        ):
+            found[name] = pl.Float64
     return found
 
 
@@ -183,7 +184,7 @@ def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[i
     if frame is None or any(frame.get_column(name).count() for name in spare):
         return None
 
-    def within_cells(character: str) -> Array:
+    def within_cells(character: str, frame: pl.DataFrame = frame) -> Array:
         counts = pl.selectors.string().str.count_matches(character, literal=True)
         quoted = b'"' in piece and pl.String in frame.dtypes
         return (

@@ -20,7 +20,7 @@ def _read_as(written: pl.Series, decimal: Decimal) -> pl.Series:
         .str.replace_all(_CURRENCY, "")
         .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "${1}${2}")
         .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "${1}${2}")
-        .str.replace(r"^\s*(?:[-\u2212]\s*(.*)|\((.*)\)|(.*\d)-)\s*$", "-${1}${2}${3}")
+        .str.replace(r"^\s*(?:[-\u2212]\s*(.*)|\(\s*(.*)\)|(.*\d)-)\s*$", "-${1}${2}${3}")
         .str.strip_chars("% ")
     )
     digits = bare.str.replace_all("," if decimal == "." else ".", "", literal=True)
@@ -46,13 +46,12 @@ def read_numbers(written: pl.Series, decimal: Decimal | None) -> pl.Series:
 
     The column's own values settle its decimal mark; `decimal` is for those that cannot.
     """
-    if decimal != ",":
-        first = written.head(100)
-        for dtype in (pl.Int64, pl.Float64):
-            if first.cast(dtype, strict=False).null_count() == first.null_count():
-                plain = written.cast(dtype, strict=False)
-                if plain.null_count() == written.null_count():
-                    return plain
+    first = written.head(100)
+    for dtype in (pl.Int64, pl.Float64)[: 1 if decimal == "," else 2]:
+        if first.cast(dtype, strict=False).null_count() == first.null_count():
+            plain = written.cast(dtype, strict=False)
+            if plain.null_count() == written.null_count():
+                return plain
     values = tidied(written)
     decimal = decimal_shown(values) or decimal
     numbers = _read_as(values, decimal or ".")

@@ -33,7 +33,7 @@ def as_times(values: pl.Series, spelling: Spelling, complete: bool = True) -> pl
     if complete and times.has_nulls():
         raise DataError(
             f"the time is empty ({times.null_count():,} of {len(times):,} rows are like this). An "
-            "event with no time has no place in the history. Fill in those times, or drop those rows.",
+            "event with no time has no place in the history. Fill in or drop those rows.",
             values.name,
             first_row(times.is_null()),
         )

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,8 +17,8 @@ def read_workbook(path: Path, reading: Reading) -> Source:
     """The named sheet, or else the first that holds a table."""
     import fastexcel
 
-    def cells(sheet: str, **options: object) -> pl.DataFrame:
-        loaded = book.load_sheet(sheet, header_row=None, schema_sample_rows=None, **options)  # type: ignore[arg-type]
+    def cells(sheet: str, **options: Any) -> pl.DataFrame:
+        loaded = book.load_sheet(sheet, header_row=None, schema_sample_rows=None, **options)
         return loaded.to_polars()
 
     try:
@@ -52,7 +53,7 @@ def read_workbook(path: Path, reading: Reading) -> Source:
                 f"rows out with {SKIP}."
             )
         reading.tell(f"Skipped {rows} of {path} with cells outside the header's columns.")
-    kept = present.any(axis=0) & ~broken
+    kept = np.asarray(present.any(axis=0) & ~broken)
     frame = pl.DataFrame(
         _whole(column.filter(kept)).alias(name)
         for column, name in zip(columns, header.names, strict=False)

@@ -192,7 +192,7 @@ def cost_curve(rule: Rule, scores: Array, labels: Array, weights: Any, costs: Co
 
 
 def sweep(scores: Any, counts: Any) -> list[Array]:
-    """For each count, flags on exactly that many top rows. Of tied rows, earlier ones come first."""
+    """For each count, flags on exactly that many top rows. Of tied rows, the earlier go first."""
     scores = checked(scores, "scores")
     if outside := [count for count in counts if not 0 <= count <= len(scores)]:
         raise OddsmithError(

@@ -23,7 +23,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Hedge:
-    """Two cuts, the stricter first; the mean of their better score, and of the best single cut's."""
+    """Two cuts, the stricter first; the mean of their better score, and of the best lone cut's."""
 
     flagged: tuple[float, ...]
     thresholds: tuple[float, ...]
@@ -32,7 +32,7 @@ class Hedge:
 
 
 class Simulation:
-    """Labels drawn from the probabilities many times. `best` has each draw's best entry of `curve`."""
+    """Many draws of labels from the probabilities. `best` has each one's best entry of `curve`."""
 
     def __init__(
         self,

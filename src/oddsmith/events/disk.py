@@ -107,9 +107,9 @@ class DiskLogs:
     def compute(
         self, features: Sequence[Any], evaluate: Evaluate, of: int, wanted: Array | None = None
     ) -> Callable[[slice], pl.DataFrame]:
-        """Computes for the `wanted` rows (sorted) of log `of`. The result fetches a span's values."""
+        """For the sorted `wanted` rows of log `of`. The result fetches a span's values."""
         self._runs += 1
-        outputs = []
+        outputs: list[Path] = []
         for keys, family in self._split_for(features).items():
             source = self.folder / f"keys-{list(self._sizes).index(keys)}"
             outputs.append(self.folder / f"values-{self._runs}-{len(outputs)}")
@@ -234,7 +234,7 @@ def _work(
 
 
 def _fetch(folders: list[Path], names: list[str], span: slice) -> pl.DataFrame:
-    columns = {}
+    columns: dict[str, pl.Series] = {}
     for folder in folders:
         scans = [pl.scan_parquet(path, glob=False) for path in folder.iterdir()]
         inside = pl.col(_ROW).is_between(span.start, span.stop, closed="left")

@@ -50,7 +50,7 @@ def with_features(
     # Each partition must read a value as the others do, so the first piece settles the spelling.
     spelling = reading.spelling.over(spelling_shown(pieces[0].read().frame))
     log = Log(pieces, partial(_read_columns, asked, spelling))
-    with scratch_folder(cluster and paths[0]) as folder:
+    with scratch_folder(paths[0] if cluster else None) as folder:
         disk = DiskLogs([log], folder, cluster or thread_count(threads))
         fetch = disk.compute(asked.features, partial(_computed, asked, spelling, 1), 0)
         for piece, span in zip(pieces, log.spans, strict=True):
@@ -60,10 +60,10 @@ def with_features(
 
 def _read_columns(asked: FeatureSpec, spelling: Spelling, frame: pl.DataFrame) -> pl.DataFrame:
     """The time, and each column that a feature names."""
-    named = [name for feature in asked.features for name in feature.columns]
+    named: list[str | None] = [name for feature in asked.features for name in feature.columns]
     named += [
         getattr(f, part, None) for f in asked.features for part in ("target", "arrival_column")
-    ]  # type: ignore[misc]
+    ]
     columns = {
         found: frame.get_column(found) for name in named if (found := find_column(frame, name))
     }

@@ -59,7 +59,7 @@ class _Index:
     def rows(self, key: int) -> Array:
         start, stop = (
             self._hashes.searchsorted(np.uint64(key), side) for side in ("left", "right")
-        )  # type: ignore[call-overload]
+        )
         return np.append(self._order[start:stop], np.array(self.added.get(key, ()), np.int32))
 
 
@@ -160,7 +160,7 @@ class LiveLog:
         return key
 
     def _in_history(self, record: Mapping[str, Any], now: int) -> int | None:
-        span = (self._clock.ticks.searchsorted(now, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        span = (self._clock.ticks.searchsorted(now, side) for side in ("left", "right"))
         rows = [row for row in range(*span) if row not in self._claimed]
         if not rows:
             return None

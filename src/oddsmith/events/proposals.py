@@ -48,7 +48,7 @@ class Survey:
         others = np.repeat(counts - 1, counts.astype(int))
         return float(np.median(others) or others.mean()) * self.rows / self.sample.height
 
-    def keys(self) -> list[Keys]:
+    def promising_keys(self) -> list[Keys]:
         """Combinations, the most promising first, without those that hardly ever recur."""
         lead, *others = entities = self.entities
         singles: list[Keys] = [(name,) for name in entities]

@@ -42,7 +42,7 @@ class Calendar:
 
     @classmethod
     def fit(cls, table: Table, forward: bool, levels: bool = False) -> Self:
-        """With `levels`, every date gives its year, its year and month, and its day of the month."""
+        """With `levels`, every date gives its year, its year and month, and its day."""
         needs = (
             _AS_LEVELS
             if levels and not forward

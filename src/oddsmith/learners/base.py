@@ -116,8 +116,8 @@ class Learner:
 
     `cost` is rough seconds for one round on a million cells, and `setup` is the cost before the
     first round, in rounds. Training corrects both by what it measures. `boosted` learners take a
-    `learning_rate`, which is raised when time is short. Past `most_cells`, rows are sampled to spare
-    memory. A `monotone` learner honours each feature's `trend`.
+    `learning_rate`, which is raised when time is short. Past `most_cells`, rows are sampled to
+    spare memory. A `monotone` learner honours each feature's `trend`.
     """
 
     fit: Callable[[Lesson, Settings, Watch], Stages]

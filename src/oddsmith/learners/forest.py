@@ -54,9 +54,9 @@ class Forest(Stages):
     """Trees whose leaves add up to log odds, or with `averaged`, average to a probability.
 
     `splits` has a row of (feature, missing goes right, left child, right child) for each split.
-    A child or root `~i` is leaf i. For a split on levels, `level_spans` gives its start and length in
-    `level_flags`, which is true at the codes that go left. `ends` counts splits and leaves
-    up to each tree.
+    A child or root `~i` is leaf i. For a split on levels, `level_spans` gives its start and
+    length in `level_flags`, which is true at the codes that go left. `ends` counts splits and
+    leaves up to each tree.
     """
 
     roots: Array

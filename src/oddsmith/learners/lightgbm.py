@@ -28,7 +28,7 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
     rows, valid = lesson.train, lesson.valid
 
     def inputs(rows: Rows) -> Array:
-        """Rare levels become missing. Both go right at every split, so scoring needs no such step."""
+        """Rare levels become missing. Both go right at every split, so scoring need not do this."""
         if not levels:
             return rows.inputs
         values = rows.inputs.copy()

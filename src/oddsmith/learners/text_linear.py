@@ -38,14 +38,17 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
 
     They are spread alike in every fold and round, and the stack then calibrates them.
     """
-    rows, valid, matrix = lesson.train, lesson.valid, lesson.train.inputs
+    rows, valid = lesson.train, lesson.valid
+    matrix: Any = rows.inputs
     totals = np.bincount(rows.labels, rows.weights)
     weights = (rows.weights * (totals.sum() / 2 / totals)[rows.labels]).astype(np.float32)
-    scale = _contrast(matrix, rows.labels) ** settings["contrast"] if settings["contrast"] else 1
+    scale: Any = (
+        _contrast(matrix, rows.labels) ** settings["contrast"] if settings["contrast"] else 1
+    )
     if settings["contrast"]:
         matrix = type(matrix)(
             (matrix.data * scale[matrix.indices], matrix.indices, matrix.indptr), matrix.shape
-        )  # type: ignore[index]
+        )
     squares = type(matrix)((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
     fit, predictors = np.zeros(matrix.shape[1] + 1), list[TextWeights]()
     while True:

@@ -1,7 +1,7 @@
 """Scoring any number of forests in one call."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Grove:
         nodes[count:, 2] = nodes[count:, 3] = np.arange(count, len(nodes), dtype=np.int32)
         has_levels = any(len(forest.level_spans) for forest in forests)
         spans = np.zeros((len(nodes) * has_levels, 2), np.uint32)
-        roots, owners, split, leaf, flag = [], [], 0, count, 0
+        roots, owners, split, leaf, flag = list[Any](), [], 0, count, 0
         for number, (columns, forest) in enumerate(parts):
             forest.require_sound(len(columns))
             if columns.min(initial=0) < 0:
@@ -60,7 +60,7 @@ class Grove:
 
     def __call__(self, matrix: Array) -> Array:
         width = self._width
-        # Each value twice, with missing as lowest and as highest, so that a split is one comparison.
+        # Each value twice, with missing as lowest and as highest, so a split is one comparison.
         doubled = np.empty((len(matrix), 2 * width), np.float32)
         np.fmax(matrix[:, :width], -np.inf, out=doubled[:, :width])
         np.fmin(matrix[:, :width], np.inf, out=doubled[:, width:])

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -109,10 +110,11 @@ class Batch:
         assert model.history
         reader, logs = model.log_reader, []
         for paths in (*([log] for log in self.history), self.paths):
-            pieces = parquet_pieces(paths) or [self._sound(read_source(paths, reading), spelling)]
+            pieces: Any = parquet_pieces(paths)
+            pieces = pieces or [self._sound(read_source(paths, reading), spelling)]
             read = partial(reader.read, spelling=spelling, labelled=paths is not self.paths)
             logs.append(Log(pieces, read))
-        with scratch_folder(self.cluster and self.history[0]) as folder:
+        with scratch_folder(self.history[0] if self.cluster else None) as folder:
             disk = DiskLogs(logs, folder, self.cluster or thread_count(self.threads))
             evaluate = partial(history_values, model.history, reader, True, (None, "us"))
             fetch = disk.compute(model.history.specs, evaluate, len(logs) - 1)

@@ -37,7 +37,7 @@ class LiveScorer:
         if model.history and not logs:
             raise missing_history()
         self.model, self._lock = model, Lock()
-        self.log = model.history and LiveLog(model.history, model.log_reader, logs)
+        self.log = LiveLog(model.history, model.log_reader, logs) if model.history else None
 
     def checked(self, records: Sequence[Record], decide: bool = True) -> list[Checked]:
         model, found = self.model, []
@@ -65,7 +65,7 @@ class LiveScorer:
             return [self.log.place(one.record, one.event, True) for one in records if self.log]
 
     def history(self, records: Sequence[Checked], rows: Sequence[int] | None = None) -> Array:
-        """Event features: of events that were kept, or else of each one as if it alone came next."""
+        """Event features: of events that were kept, or of each as if it alone came next."""
         if (log := self.log) is None:
             return np.zeros((len(records), 0))
         with self._lock:

@@ -75,7 +75,8 @@ class Reasons:
                 raise OddsmithError(f"The wording names {name!r}. {suggestion(name, known)}")
             if unknown := set(re.findall(r"{\w*}", sentence)) - {"{value}", "{times}"}:
                 raise OddsmithError(
-                    f"The wording for {name!r} holds {min(unknown)}. Use only {{value}} and {{times}}."
+                    f"The wording for {name!r} holds {min(unknown)}. "
+                    "Use only {value} and {times}."
                 )
 
     @cached_property
@@ -143,7 +144,8 @@ def _shown(value: Any, derived: bool) -> str:
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, float | np.floating):
         digits = 3 if derived else 7
-        whole = float(value).is_integer() or abs(value) >= 10**digits
+        value = float(value)
+        whole = value.is_integer() or abs(value) >= 10**digits
         return f"{value:.0f}" if whole and abs(value) < 1e15 else f"{value:.{digits}g}"
     return str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
 

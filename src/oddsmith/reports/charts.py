@@ -98,7 +98,7 @@ Lines = Mapping[str, tuple[Array, Array]]
 
 
 def shares(lines: Lines, across: str, up: str, chance: tuple[float, float]) -> Axes:
-    """Both axes run from 0 to 100%. `chance` gives the ends of the line that guessing would draw."""
+    """Both axes run from 0 to 100%. `chance` gives the ends of the line that guessing draws."""
     with canvas(4.2, 3.4) as axes:
         axes.plot((0, 1), chance, ":", color=MUTED, linewidth=1)
         _as_shares(axes, lines, across, up, "-")

@@ -20,7 +20,7 @@ METRICS = {
     "auc": "AUC",
 }
 MEANINGS = {
-    "type_i_error": "Type I error is the share of positives (defaulters) passed as negative (good).",
+    "type_i_error": "Type I error is the share of positives (defaulters) passed as good.",
     "type_ii_error": "Type II error is the share of negatives (good borrowers) flagged.",
 }
 RANKED = ("accuracy", "f1", "auc")

@@ -25,7 +25,7 @@ _MOST_DRAWN_ROWS = 2e8
 class Scored:
     """A score for each row, with whichever of labels, weights and costs were named.
 
-    With labels, rows that lack a label or a score (as the first in forward validation do) are set aside.
+    With labels, rows that lack a label or a score are set aside.
     """
 
     frame: pl.DataFrame

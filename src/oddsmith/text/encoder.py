@@ -77,7 +77,7 @@ def _fetch(model: str, revision: str | None, names: list[str]) -> Path:
                     hub.hf_hub_download(model, name, revision=revision, local_files_only=True)
                 )
             try:
-                # Asked once, and briefly: a download would retry for long where there is no network.
+                # Asked once, and briefly: a download would retry for long with no network.
                 hub.get_hf_file_metadata(hub.hf_hub_url(model, name, revision=revision), timeout=5)
                 return Path(hub.hf_hub_download(model, name, revision=revision))
             except Exception as error:  # The hub's client passes on its HTTP library's own errors.

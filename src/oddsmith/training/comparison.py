@@ -38,7 +38,7 @@ _CHOOSING_PART = 0.8
 
 @dataclass(frozen=True)
 class Tuned:
-    """A learner with its search and its forward selection. `share` weighs its part of the budget."""
+    """A learner with its search and forward selection. `share` weighs its part of the budget."""
 
     name: str
     library: Learner

@@ -88,7 +88,7 @@ class EventLog:
     def columns(
         self, specs: Sequence[Any], rows: Array, labels_before: int | None = None
     ) -> dict[Feature, Array]:
-        """Features of those rows. Rows from `labels_before` on lose their labels, as scored ones do."""
+        """Those rows' features. Rows from `labels_before` on lose their labels, as if scored."""
         if not specs:
             return {}
         assert self.prepared.timeline
@@ -133,7 +133,7 @@ class EventLog:
         if not (settings.propose and prepared.entities):
             return list(settings.features)
         survey = self.survey()
-        keys = [key for key in survey.keys() if not self.disk or self.disk.fits(key)]
+        keys = [key for key in survey.promising_keys() if not self.disk or self.disk.fits(key)]
         work = self.disk.height * _SLOWER_ON_DISK if self.disk else self.log.height
         affordable = deadline.left * self.job.threads / (2 * _SECONDS_FOR_A_KEY * work)
         if len(keys) > max(1, affordable):
@@ -213,7 +213,9 @@ def _on_disk(reader: LogReader, prepared: Prepared, job: Job, cleanup: ExitStack
         logs.append(
             Log([job.unlabelled], partial(reader.read, spelling=job.spelling, labelled=False))
         )
-    folder = cleanup.enter_context(scratch_folder(job.cluster and job.whole.pieces[0].path))
+    folder = cleanup.enter_context(
+        scratch_folder(job.whole.pieces[0].path if job.cluster else None)
+    )
     return DiskLogs(logs, folder, job.cluster or job.threads)
 
 
@@ -228,9 +230,10 @@ def duplicate_notes(prepared: Prepared) -> list[str]:
     if not order.leaks:
         return []
     return [
-        f"File order gives labels away: of {order.mixed:,} sets of identical rows with mixed labels, "
-        f"{order.positive_last:,} end with a positive and {order.positive_first:,} start with one. "
-        "Only a recipe that asks for the duplicate-position feature or row-order ties uses this."
+        f"File order gives labels away: of {order.mixed:,} sets of identical rows with mixed "
+        f"labels, {order.positive_last:,} end with a positive and {order.positive_first:,} start "
+        "with one. Only a recipe that asks for the duplicate-position feature or row-order ties "
+        "uses this."
     ]
 
 

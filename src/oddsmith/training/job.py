@@ -63,7 +63,7 @@ class Job:
         for name, kind in self.types.items():
             if kind not in get_args(Kind):
                 raise OddsmithError(
-                    f"{kind!r} is not a kind for column {name!r}. {suggestion(kind, get_args(Kind))}"
+                    f"{kind!r} is not a kind for {name!r}. {suggestion(kind, get_args(Kind))}"
                 )
         for name, trend in self.monotone.items():
             if trend not in (1, -1):

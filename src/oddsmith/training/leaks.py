@@ -49,10 +49,10 @@ def require_no_leak(sample: Sample, trusted: list[str], seed: int) -> None:
     if found:
         names = shlex.quote(",".join(found))
         raise DataError(
-            f"the label is all but given away by {' and by '.join(found.values())}. What is recorded "
-            f"after the outcome will not be there when you score. Leave out {listed(found)} with "
-            f"--ignore {names} or, if known in time, keep with --trust {names} (in Python, "
-            "ignore= and trust=)."
+            f"the label is all but given away by {' and by '.join(found.values())}. What is "
+            f"recorded after the outcome will not be there when you score. Leave "
+            f"out {listed(found)} with --ignore {names} or, if known in time, keep with "
+            f"--trust {names} (in Python, ignore= and trust=)."
         )
 
 

@@ -74,7 +74,7 @@ class Portfolio:
         return [self.trained[m.name] for m in self.job.recipe.members if m.name in self.trained]
 
     def _in_a_hurry(self) -> list[Trained]:
-        """After Ctrl-C with no member finished: the first one, untuned. A second Ctrl-C ends that."""
+        """After Ctrl-C with no member finished: the first one, untuned. Another Ctrl-C ends it."""
         if self.job.recipe.name == _HURRIED:
             raise KeyboardInterrupt
         self.job.progress("Interrupted: finishing one member quickly (Ctrl-C again to give up)")
@@ -174,8 +174,8 @@ class Portfolio:
         elif member.fitted_rounds:
             if len(member.fitted_rounds) != len(slots):
                 raise OddsmithError(
-                    f"The plan's member {member.name} was fitted {len(member.fitted_rounds)} times, "
-                    f"and this fit needs {len(slots)}. Use the options that made the plan."
+                    f"The plan's member {member.name} was fitted {len(member.fitted_rounds)} "
+                    f"times, and this fit needs {len(slots)}. Use the options that made the plan."
                 )
             rounds = member.fitted_rounds[number]
         elif len(data.fold.valid):

@@ -83,7 +83,7 @@ class TextMaker:
             if view
         ]
         encoder = self._encoder(asked.encoder) if asked.encoder and "sentence" in roles else None
-        sentence = encoder and (_feature("sentence", "sentence", every), encoder)
+        sentence = (_feature("sentence", "sentence", every), encoder) if encoder else None
         pinned = (
             asked.encoder
             and encoder
@@ -122,10 +122,7 @@ class TextMaker:
                 < probe.str.count_matches(r"\pL").sum()
             ):
                 return None  # The default encoder reads English.
-            if (
-                texts.str.len_bytes().clip(0, 4 * asked.tokens).cast(pl.Int64).sum() * 5e-6
-                > seconds
-            ):
+            if texts.str.len_bytes().clip(0, 4 * asked.tokens).to_numpy().sum() * 5e-6 > seconds:
                 self.notes.append("The sentence encoder was left out for lack of time.")
                 return None
         self.job.progress("Encoding sentences")

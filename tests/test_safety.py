@@ -1,0 +1,119 @@
+"""Leaks, interruptions and too little memory."""
+
+import signal
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from clients import started, wait_for
+from scenarios import QUICK, inputs, loans, only
+from sklearn.datasets import load_breast_cancer, load_iris
+
+import oddsmith
+from oddsmith import Classifier, OddsmithError
+from oddsmith.execution.memory import _container_limits
+from oddsmith.recipes import as_toml
+
+TABLE = loans(1500).drop("chance")
+FIT = "fit", "train.csv", "--target", "y", "--out", "m", "--recipe", "recipe.toml"
+NOISE = pl.Series(np.random.default_rng(0).random(1500))
+FLIPPED = (pl.col("y") == 1) ^ (NOISE < 0.005)
+LEAKS = {
+    "missingness": pl.when(FLIPPED).then("opened"),
+    "amount": FLIPPED * pl.col("amount"),
+    "level": pl.when(FLIPPED).then(pl.lit("written off")).otherwise("channel"),
+}
+
+
+@pytest.mark.parametrize("leak", LEAKS.values(), ids=list(LEAKS))
+def test_a_leak_stops_the_fit_until_it_is_ignored_or_trusted(run, leak):
+    TABLE.with_columns(closed=leak).write_csv("train.csv")
+    Path("recipe.toml").write_text(as_toml(QUICK))
+    message = run(*FIT, fails=True)
+    assert "--ignore closed" in message
+    assert "--trust closed" in message
+    for option, low, high in (("--ignore", 0.7, 0.9), ("--trust", 0.97, 1)):
+        run(*FIT, option, "closed")
+        assert low < oddsmith.load("m").summary_["validation"]["auc"] <= high
+
+
+def test_toy_data_is_no_leak():
+    flowers, kinds = load_iris(return_X_y=True)
+    for rows, labels in ((flowers, kinds == 0), load_breast_cancer(return_X_y=True)):
+        assert Classifier(QUICK).fit(rows, labels).score(rows, labels) > 0.95
+
+
+def test_repeated_rows_do_not_flatter_the_figures():
+    noise = pl.concat([TABLE.head(500).with_columns(pl.col("y").shuffle(0))] * 3)
+    model = Classifier(only("lightgbm", "extra-trees")).fit(inputs(noise), noise["y"])
+    assert model.summary_["validation"]["auc"] < 0.57
+
+
+@pytest.fixture
+def long_fit(run):
+    """Two quick members, then one that would run for minutes."""
+    slow = QUICK.members[0].model_copy(update={"name": "slow", "fitted_rounds": [10**6] * 3})
+    Path("recipe.toml").write_text(
+        as_toml(only().model_copy(update={"members": [*QUICK.members, slow]}))
+    )
+    TABLE.write_csv("train.csv")
+    return *FIT, "--threads", 1
+
+
+def interrupted(arguments, how):
+    with started(*arguments) as process:
+        wait_for(process, "Fitting slow")
+        process.send_signal(how)
+        return process.wait(60)
+
+
+def test_ctrl_c_ends_with_the_best_model_so_far(long_fit):
+    assert interrupted(long_fit, signal.SIGINT) == 0
+    summary = oddsmith.load("m").summary_
+    assert [member["name"] for member in summary["members"]] == ["lightgbm", "ridge"]
+    assert any("Interrupted" in note for note in summary["notes"])
+
+
+def test_a_killed_fit_resumes_but_only_from_its_own_work(long_fit):
+    def refits(*changes):
+        with started(*long_fit, *changes) as process:
+            return "lightgbm" in wait_for(process, "Fitting")
+
+    interrupted(long_fit, signal.SIGKILL)
+    assert not Path("m").exists()
+    assert refits("--seed", 1)
+    TABLE.with_columns(pl.col("amount") + 1).write_csv("train.csv")
+    assert refits()
+    TABLE.write_csv("train.csv")
+    assert not refits()
+    assert interrupted(long_fit, signal.SIGINT) == 0
+    assert any("Resumed" in note for note in oddsmith.load("m").summary_["notes"])
+    assert not Path(".m.resume").exists()
+
+
+def test_rows_past_the_memory_are_sampled_with_a_notice_or_refused(run, monkeypatch):
+    table = loans(40_000, intercept=-4)
+    table.drop("chance").write_csv("train.csv")
+    Path("recipe.toml").write_text(as_toml(QUICK))
+    monkeypatch.setenv("ODDSMITH_MEMORY", "15MB")
+    assert "of the negatives" in run(*FIT)
+    run("predict", "m", "train.csv", "--out", "scores.csv")
+    scores = pl.read_csv("scores.csv")["probability"]
+    assert scores.mean() == pytest.approx(table["chance"].mean(), rel=0.15)
+    assert oddsmith.load("m").summary_["rows"] == 40_000
+    with pytest.raises(OddsmithError, match="more than there is"):
+        Classifier("loan-stack").fit(inputs(pl.concat([table] * 3)), pl.concat([table["y"]] * 3))
+
+
+def test_container_limits_are_found_in_both_layouts(tmp_path):
+    files = {
+        "proc/self/cgroup": "4:memory:/job\n0::/a/b\n",
+        "sys/fs/cgroup/memory/job/memory.limit_in_bytes": "100",
+        "sys/fs/cgroup/a/b/memory.max": "max",
+        "sys/fs/cgroup/a/memory.max": "200",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert _container_limits(tmp_path) == [100, 200]
