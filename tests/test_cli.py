@@ -169,14 +169,14 @@ def test_damaged_newer_and_oversized_model_files_are_refused(run, folder):
 
 def test_a_full_disk_leaves_the_old_model(run, folder, monkeypatch):
     run(*FIT)
-    before, names = Path("m").read_bytes(), sorted(folder.iterdir())
+    before, names = Path("m").read_bytes(), set(folder.iterdir()) | {folder / ".m.resume"}
 
     def full(*_, **__):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(np, "save", full)
     assert "No space left" in run(*FIT, fails=True)
-    assert (Path("m").read_bytes(), sorted(folder.iterdir())) == (before, names)
+    assert (Path("m").read_bytes(), set(folder.iterdir())) == (before, names)
 
 
 @pytest.mark.parametrize("header", [True, False])

@@ -93,7 +93,7 @@ def test_labels_in_history_are_read_and_labels_in_scored_rows_are_not(tmp_path):
     )
     recipe = WITH_LABELS.model_copy(update={"encodings": None, "members": QUICK.members[:1]})
     past, new = table.head(2000), table.tail(400)
-    Classifier(recipe, **IN_TIME).fit(inputs(past), past["y"]).save(tmp_path / "m")
+    Classifier(recipe, trust="card", **IN_TIME).fit(inputs(past), past["y"]).save(tmp_path / "m")
 
     def scored(history, rows):
         return oddsmith.load(tmp_path / "m", history=history).predict_proba(rows)[:, 1]
@@ -144,7 +144,7 @@ def test_rows_from_test_from_shape_no_choice():
     late = pl.col("opened") >= pl.lit(start).str.to_datetime()
     changed = table.with_columns(y=pl.when(late).then(1 - pl.col("y")).otherwise("y"))
     one, other = (
-        Classifier(QUICK, test_from=start, **IN_TIME).fit(inputs(rows), rows["y"]).summary_
+        Classifier(QUICK, test_from=start, n_jobs=1, **IN_TIME).fit(inputs(rows), rows["y"]).summary_
         for rows in (table, changed)
     )
     assert (one["validation"], one["threshold"]) == (other["validation"], other["threshold"])

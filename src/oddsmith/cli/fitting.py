@@ -73,6 +73,7 @@ def fit(
     """Fit a model to labelled rows."""
     from oddsmith.data.files import INCLUDED, read_screened, read_source
     from oddsmith.data.output import require_table, require_writable, write_table
+    from oddsmith.learners import learner
     from oddsmith.model.file import save_model
     from oddsmith.recipes import load_recipe, with_text
     from oddsmith.reports.summary import summarise
@@ -122,6 +123,8 @@ def fit(
             progress=progress,
         )
         progress("Reading")
+        for member in job.recipe.members:  # Before the clock starts: a cold import takes seconds.
+            learner(member.learner)
         if included and excluded:
             source, job = readable(read_screened(included, excluded, reading), job, reading)
         else:

@@ -19,7 +19,7 @@ def _read_as(written: pl.Series, decimal: Decimal) -> pl.Series:
         .str.normalize("NFKC")
         .str.replace_all(_CURRENCY, "")
         .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "${1}${2}")
-        .str.replace_all(r"(\d)[ '\u2019](\d{3})\b", "${1}${2}")
+        .str.replace_all(r"(\d)[ '\u2019]((?:\d{3})+)\b", "${1}${2}")
         .str.replace(r"^\s*(?:[-\u2212]\s*(.*)|\(\s*(.*)\)|(.*\d)-)\s*$", "-${1}${2}${3}")
         .str.strip_chars("% ")
     )

@@ -1,5 +1,6 @@
 """Exports of bibliographic records, in RIS or PubMed format."""
 
+import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -66,7 +67,7 @@ def read_export(path: Path, reading: Reading) -> Source:
 def _from_pubmed(text: str) -> Iterator[dict[str, Any]]:
     """In the words of RIS."""
     medline = from_extra("Bio.Medline", "text", "Reading PubMed exports")
-    for record in medline.parse(iter(_PUBMED.sub("\nPMID- ", text).lstrip().split("\n"))):
+    for record in medline.parse(io.StringIO(_PUBMED.sub("\nPMID- ", text).lstrip() + "\n", None)):
         dois = re.findall(
             r"(\S+) \[doi\]", " ".join([*record.get("AID", []), record.get("LID", "")])
         )

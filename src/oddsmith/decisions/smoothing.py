@@ -20,6 +20,8 @@ def smoothed(ranked: Curve, rows: int) -> Curve:
     scores, and approaches the real curve on many rows of any scores. A part of the real label is
     kept, for steps too sharp for the fit.
     """
+    if not ranked.false_positives[ranked.true_positives.searchsorted(ranked.positives)]:
+        return ranked  # The classes do not overlap, so there is no luck to take out.
     scores = ranked.scores[1:]
     sizes, hits = np.diff(ranked.flagged), np.diff(ranked.true_positives)
     scale = rows / ranked.flagged[-1]

@@ -8,7 +8,7 @@ import polars as pl
 from oddsmith.data.output import write_table
 
 TARGET = "risk"
-BUDGET = 7
+BUDGET = 6
 
 
 def write_files(folder: Path) -> tuple[Path, Path]:

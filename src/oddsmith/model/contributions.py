@@ -90,7 +90,8 @@ class Explainer:
         )
         for number, (parts, base) in enumerate(members):
             # What an approximation leaves over is shared by the size of each part.
-            left, sizes = log_odds[:, number] - base - parts.sum(axis=1), np.abs(parts) + 1e-300
+            left, sizes = log_odds[:, number] - base - parts.sum(axis=1), np.abs(parts)
+            sizes[~sizes.any(axis=1)] = 1
             parts += sizes * (left / sizes.sum(axis=1))[:, None]
             total += parts * slopes[:, number, None]
         causes = np.zeros((len(table), len(self.causes)))

@@ -36,6 +36,7 @@ _EMBEDDED_ROWS = 2_000_000
 _CHECKED_ROWS = 10_000_000
 _SECONDS_FOR_A_KEY = 4e-8  # For each row of the log, on one thread.
 _SLOWER_ON_DISK = 1.5
+_OF_WHOLE_LOG = ("totals", "gap-counts")  # They would grow when the scored rows are added.
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,10 @@ class EventLog:
         reader = LogReader(
             schema, prepared.target, prepared.classes, needed, prepared.arrival, labelled
         )
-        log = events = reader.read(frame, prepared.spelling, labelled=True)
         if job.whole:
-            disk = _on_disk(reader, prepared, job, cleanup)
-            chances = (job.whole.kept.min() / job.whole.kept)[prepared.labels]
-            even = np.random.default_rng([job.seed, 10]).random(log.height) < chances
-            return cls(log.filter(even), log.filter(even), reader, prepared, job, disk)
+            even = reader.read(job.whole.even, prepared.spelling, labelled=True)
+            return cls(even, even, reader, prepared, job, _on_disk(reader, prepared, job, cleanup))
+        log = events = reader.read(frame, prepared.spelling, labelled=True)
         if job.unlabelled is not None:
             with job.unlabelled.blamed() as later:
                 log, _ = reader.merge([events, reader.read(later, job.spelling, labelled=False)])
@@ -116,11 +115,8 @@ class EventLog:
         if end is not None:
             log = log.filter(Clock.of(log.get_column(self.reader.time)).ticks < end)
         survey = Survey.of(log, self.reader.time, self.prepared.entities)
-        return (
-            replace(survey, rows=round(log.height / self.job.whole.kept.min()))
-            if self.job.whole
-            else survey
-        )
+        stands_for = self.job.whole.height / self.events.height if self.job.whole else 1
+        return replace(survey, rows=round(log.height * stands_for))
 
     def chosen(
         self, sample: Sample, early: Array, deadline: Deadline, notes: list[str]
@@ -139,8 +135,12 @@ class EventLog:
         if len(keys) > max(1, affordable):
             notes.append(f"Tried {max(1, int(affordable))} of {len(keys)} keys for lack of time.")
             keys = keys[: max(1, int(affordable))]
+        kinds = list(settings.propose)
+        if self.job.unlabelled is None and set(kinds) & set(_OF_WHOLE_LOG):
+            kinds = [kind for kind in kinds if kind not in _OF_WHOLE_LOG]
+            notes.append("Whole-log counts were left out: they need the later rows (--unlabelled).")
         context = (
-            settings.propose,
+            kinds,
             _amounts(sample, early, self.reader.time),
             prepared.target,
             prepared.label_delay,

@@ -22,18 +22,23 @@ from oddsmith.data.source import Reading, Source, joined
 from oddsmith.execution.memory import memory_limit
 
 _HELD_PART = 0.08
+_EVEN_ROWS = 2_000_000
 _WORKING_BYTES = 200  # For each drawn row, apart from its own.
 
 
 @dataclass(frozen=True)
 class Whole:
-    """`kept` is the share drawn of negatives and of positives, and `rows` their places."""
+    """`kept` is the share drawn of negatives and of positives, and `rows` their places.
+
+    `even` has rows taken at even steps, so being among them says nothing of a label.
+    """
 
     kept: Array
     rows: Array
     height: int
     unlabelled: int
     pieces: list[ParquetPiece] | None
+    even: pl.DataFrame
 
 
 def thinned(
@@ -57,16 +62,23 @@ def thinned(
     shares = np.minimum(1, max(most / 2, most - totals.min()) / totals)
 
     rng, parts, places, drawn, start = np.random.default_rng([seed, 7]), [], [], np.zeros(2), 0
+    even, step = [], 1 + int(height / min(most, _EVEN_ROWS))
     for piece in read_pieces(paths, reading):
         with piece.blamed() as frame:
             codes = classes.encode(require_column(frame, target, "the target"))
         chances = np.append(shares, 0).astype(np.float32)[codes]
         rows = np.flatnonzero(rng.random(len(codes), np.float32) < chances)
         taken = piece.taking(rows)
-        # Strings would otherwise keep the whole piece's buffers alive.
-        parts.append(replace(taken, frame=pl.read_ipc(taken.frame.write_ipc(None).getvalue())))
+        parts.append(replace(taken, frame=_copied(taken.frame)))
+        even.append(_copied(frame.gather_every(step)))
         places.append(start + rows)
         drawn, start = drawn + np.bincount(codes[rows], minlength=2), start + len(codes)
     unlabelled = height - int(totals.sum())
-    whole = Whole(drawn / totals, np.concatenate(places), height, unlabelled, parquet_pieces(paths))
+    sizes = drawn / totals, np.concatenate(places), height, unlabelled
+    whole = Whole(*sizes, parquet_pieces(paths), pl.concat(even, how="diagonal_relaxed"))
     return with_natural_labels(joined(parts), target), whole
+
+
+def _copied(frame: pl.DataFrame) -> pl.DataFrame:
+    """Strings would otherwise keep their whole piece's buffers alive."""
+    return pl.read_ipc(frame.write_ipc(None).getvalue())
