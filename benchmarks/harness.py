@@ -90,7 +90,9 @@ def verdict(what, value, target, met):
 def run_command(*arguments):
     """Wall seconds and peak gigabytes of one `oddsmith` command."""
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "oddsmith", *map(str, arguments)])
+    process = subprocess.Popen(
+        [sys.executable, "-m", "oddsmith", *map(str, arguments)], stdout=sys.stderr
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"oddsmith {arguments[0]} failed")

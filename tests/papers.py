@@ -7,7 +7,7 @@ from scenarios import sentences
 
 def papers(rows, seed=0):
     labels = (np.random.default_rng([seed, 1]).random(rows) < 0.12).astype(int)
-    titles = sentences(0.3 * labels, seed + 100).fill_null(f"a paper that has no title of its own {seed}")
+    titles = sentences(0.3 * labels, seed + 100).fill_null(f"an untitled paper, number {seed}")
     titles += pl.Series([f" part {row}" for row in range(rows)])
     abstracts = sentences(0.03 + 0.8 * labels, seed + 200)
     return pl.DataFrame({"title": titles, "abstract": abstracts, "y": labels})

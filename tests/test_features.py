@@ -10,6 +10,7 @@ from scenarios import inputs, small
 from oddsmith import Classifier
 from oddsmith.data.schema import Column, Schema
 from oddsmith.data.table import Feature, Table
+from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.encodings import Encoder
 from oddsmith.features.screening import screen
@@ -99,3 +100,16 @@ def test_loan_stack_marks_significant_levels_and_keeps_a_cross_that_helps():
     names = [feature.name for encoding in model.encodings for feature in encoding.features]
     assert {"state = c", "code(state, bank)"} <= set(names)
     assert (model.validation.method, model.cut.rule) == ("7-fold cross-validation", "macro-f1")
+
+
+def test_arithmetic_pairs_the_numbers_that_move_together():
+    price, noise, other = np.random.default_rng(0).lognormal(size=(3, 500))
+    values = np.column_stack([other, price, price * (1 + noise / 20)])
+    values[0, 1:] = 0
+    table = Table([Feature(name, "number", (name,)) for name in ("other", "price", "cost")], values)
+    made = Arithmetic.fit(table, 2)
+    assert [feature.name for feature in made.features] == ["price - cost", "price / cost"]
+    difference, ratio = made.transform(table).T
+    np.testing.assert_allclose(difference, values[:, 1] - values[:, 2], rtol=1e-6)
+    np.testing.assert_allclose((ratio / (1 - ratio))[1:], values[1:, 1] / values[1:, 2], rtol=1e-5)
+    assert ratio[0] == 0

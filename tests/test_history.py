@@ -143,10 +143,8 @@ def test_rows_from_test_from_shape_no_choice():
     table, start = loans(2000), "2024-02-15"
     late = pl.col("opened") >= pl.lit(start).str.to_datetime()
     changed = table.with_columns(y=pl.when(late).then(1 - pl.col("y")).otherwise("y"))
-    one, other = (
-        Classifier(QUICK, test_from=start, n_jobs=1, **IN_TIME).fit(inputs(rows), rows["y"]).summary_
-        for rows in (table, changed)
-    )
+    model = Classifier(QUICK, test_from=start, n_jobs=1, **IN_TIME)
+    one, other = (model.fit(inputs(rows), rows["y"]).summary_ for rows in (table, changed))
     assert (one["validation"], one["threshold"]) == (other["validation"], other["threshold"])
     assert one["test"]["rows"] == table.filter(late).height
     assert one["test"]["auc"] == pytest.approx(1 - other["test"]["auc"])

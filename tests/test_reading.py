@@ -1,6 +1,7 @@
 """Files as people save them give the clean file's rows, or a message."""
 
 import gzip
+import re
 from datetime import datetime
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import oddsmith
 from oddsmith import Classifier, OddsmithError
 from oddsmith.data import delimited
 from oddsmith.data.dates import read_dates
+from oddsmith.data.levels import level_of
 from oddsmith.data.numbers import read_numbers
 from oddsmith.decisions import parse_rule
 from oddsmith.recipes import as_toml
@@ -96,6 +98,33 @@ def test_broken_rows_are_named_by_line_and_skipped_only_when_asked(tmp_path, bro
         oddsmith.read(path)
     with pytest.warns(UserWarning, match="line 32"):
         assert_frame_equal(oddsmith.read(path, skip_bad_rows=True), CLEAN)
+
+
+def test_a_row_of_totals_is_left_out_with_a_notice(tmp_path):
+    with pytest.warns(UserWarning, match="row of totals"):
+        assert oddsmith.read(saved(tmp_path, TEXT + "Total,2212.5,,\n")).equals(CLEAN)
+
+
+def test_json_lines_may_hold_pythons_nan_and_a_broken_line_is_named(tmp_path):
+    text = '{"a": 1.5}\n{"a": NaN}\n{"a": 2}\n'
+    table = oddsmith.read(saved(tmp_path, text, "a.jsonl"))
+    assert table["a"].fill_nan(None).to_list() == [
+        1.5,
+        None,
+        2,
+    ]
+    with pytest.raises(OddsmithError, match=r"a\.jsonl, data row 4"):
+        oddsmith.read(saved(tmp_path, text + '{"a": 1,}', "a.jsonl"))
+
+
+def test_a_levels_unicode_form_does_not_matter():
+    assert level_of("Ko\u0308ln\0") == level_of("\uff2böln ") == "köln"
+
+
+@given(st.text('01+,"\n.', max_size=12))
+def test_the_scan_matches_its_definition(text):
+    found = delimited._scan(np.frombuffer(text.encode(), np.uint8), ord("\n"), ord(","))
+    assert found == (text.count("\n"), bool(re.search(r'[,"\n][0+]\d', text)))
 
 
 def test_pieces_end_outside_quotes(tmp_path, monkeypatch):

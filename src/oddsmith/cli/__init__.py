@@ -1,5 +1,7 @@
 """The `oddsmith` command. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -51,6 +53,9 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     # As an exit, a request to stop still removes temporary and half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Collecting among the libraries' own objects would take a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="oddsmith")
     except (OddsmithError, OSError) as error:

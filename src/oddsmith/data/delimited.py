@@ -22,9 +22,9 @@ from oddsmith.data.decoding import as_utf8
 from oddsmith.data.header import find_header
 from oddsmith.data.source import SKIP, Reading, Source, counted
 from oddsmith.errors import DataError
-from oddsmith.execution import each, spans
+from oddsmith.jit import kernel
 
-PIECE_BYTES = 2**26
+PIECE_BYTES = 2**24
 _FIRST_ROWS = 100
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
 _FRACTION = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?")
@@ -99,13 +99,15 @@ def _lines(piece: bytes) -> list[str]:
 
 
 def _separator(lines: list[str], path: Path) -> str:
-    from clevercsv import Sniffer
-
     endings = {ending.lower() for ending in path.suffixes}
     allowed = [",", ";", "\t", "|"] + [" "] * (not endings & {".csv", ".tsv"})
-    sample = "".join(lines[:30])
+    sample = "".join(lines[:30]).replace("\0", "")
     sample = sample[: sample.find("\n", 6000) + 1 or None]
-    dialect = Sniffer().detect(sample, delimiters=allowed) if sample.strip() else None
+    if len(allowed := [mark for mark in allowed if mark in sample]) == 1 and allowed != [" "]:
+        return allowed[0]
+    from clevercsv import Sniffer  # It takes a quarter of a second to load.
+
+    dialect = Sniffer().detect(sample, delimiters=allowed) if allowed else None
     return (dialect and dialect.delimiter) or ("\t" if ".tsv" in endings else ",")
 
 
@@ -147,23 +149,20 @@ def _numbers(names: list[str], sample: list[list[str]], reading: Reading) -> dic
 
 
 def _count(piece: bytes, character: str) -> int:
-    values = np.frombuffer(piece, np.uint8)
-    return sum(
-        int(np.count_nonzero(values[s] == ord(character))) for s in spans(len(values), 2**18)
-    )
+    return _scan(np.frombuffer(piece, np.uint8), ord(character), 0)[0]
 
 
-def _has_padded_numbers(piece: bytes, separator: str) -> bool:
-    """Whether a field starts like 007 or +81, and so could be a code that parsing would spoil."""
-    values = np.frombuffer(b"\n" + piece[:2] if len(piece) < 3 else piece, np.uint8)
-
-    def within(span: slice) -> bool:
-        part = values[span.start : span.stop + 2]
-        before, first, second = part[:-2], part[1:-1], part[2:]
-        opens = (before == ord(separator)) | (before == 10) | (before == 34)
-        return bool((opens & ((first == 48) | (first == 43)) & (second - np.uint8(48) < 10)).any())
-
-    return bool(re.match(rb"[0+]\d", piece)) or any(each(within, spans(len(values), 2**18)))
+@kernel
+def _scan(text: Array, counted: int, separator: int) -> tuple[int, bool]:
+    """How often a byte occurs, and whether a field starts like 007 or +81, as a code may."""
+    count, padded = 0, False
+    for place in range(len(text)):
+        count += text[place] == np.uint8(counted)
+    for place in range(len(text) - 2):
+        before, first, second = text[place], text[place + 1], text[place + 2]
+        opens = (before == np.uint8(separator)) | (before == 10) | (before == 34)
+        padded |= opens & ((first == 48) | (first == 43)) & (second >= 48) & (second <= 57)
+    return count, padded
 
 
 def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[int], int] | None:
@@ -175,7 +174,8 @@ def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[i
     ):
         return None
     numbers = layout.numbers
-    if pl.Int64 in numbers.values() and _has_padded_numbers(piece, layout.separator):
+    ends, padded = _scan(np.frombuffer(piece, np.uint8), 10, ord(layout.separator))
+    if padded or re.match(rb'"?[0+]\d', piece):  # Parsing would spoil a code.
         numbers = {name: kind for name, kind in numbers.items() if kind != pl.Int64}
     spare = [f"\0{place}" for place in range(len(layout.names), layout.fields)]
     frame = _parsed(piece, layout.separator, layout.names + spare, numbers)
@@ -191,7 +191,7 @@ def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[i
             frame.select(pl.sum_horizontal(counts)).to_numpy()[:, 0] if quoted else np.zeros(1, int)
         )
 
-    length = _count(piece, "\n") + (not piece.endswith(b"\n"))
+    length = ends + (not piece.endswith(b"\n"))
     places = np.arange(frame.height)
     if length != frame.height:
         breaks = within_cells("\n").astype(int)

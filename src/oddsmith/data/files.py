@@ -1,18 +1,18 @@
 """Reading any supported file, whole or a piece at a time."""
 
-import io
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from oddsmith.data.decoding import as_utf8
-from oddsmith.data.delimited import PIECE_BYTES, delimited_pieces
+from oddsmith.data.delimited import delimited_pieces
 from oddsmith.data.frames import find_column
 from oddsmith.data.infer import typed
+from oddsmith.data.json_lines import json_pieces
 from oddsmith.data.labels import natural
 from oddsmith.data.references import is_export, once_each, read_export
 from oddsmith.data.source import Reading, Source, joined
@@ -25,6 +25,8 @@ from oddsmith.execution.memory import memory_limit
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 INCLUDED = "included"
+_TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|合計|合计|总计):?\s*$"
+_PARQUET_PIECE_BYTES = 2**28
 _AS_WRITTEN = Reading()
 _HELD_PART = 0.3  # Of the memory, at most, for the rows as they are read.
 
@@ -71,7 +73,10 @@ def read_source(
         parts.append(part)
         if (held := held + held_bytes(part.frame)) > most:
             raise too_large
-    return with_natural_labels(joined(parts), labels)
+    source = joined(parts)
+    # Times are used as whole arrays, and in one piece they are never copied for that.
+    columns = (c.rechunk() if c.dtype == pl.Datetime else c for c in source.frame)
+    return with_natural_labels(replace(source, frame=pl.DataFrame(columns)), labels)
 
 
 def fit_together(paths: Sequence[Path]) -> bool:
@@ -130,7 +135,7 @@ class ParquetPiece:
 
 def parquet_pieces(paths: Sequence[Path], size: int | None = None) -> list[ParquetPiece] | None:
     """Pieces of about `size` bytes in memory; None unless every file is Parquet."""
-    pieces, size = [], size or min(4 * PIECE_BYTES, memory_limit() // 50)
+    pieces, size = [], size or min(_PARQUET_PIECE_BYTES, memory_limit() // 50)
     for path in _files(paths):
         if _ending(path) not in PARQUET:
             return None
@@ -176,13 +181,13 @@ def _pieces(path: Path, reading: Reading, parquet_bytes: int | None) -> Iterator
         if _ending(path) in PARQUET:
             yield from (piece.read() for piece in parquet_pieces([path], parquet_bytes) or [])
         elif _ending(path) in JSON_LINES:
-            yield from _json_pieces(path, reading)
+            yield from json_pieces(path, reading)
         elif _ending(path) in WORKBOOKS:
-            yield read_workbook(path, reading)
+            yield _without_total(read_workbook(path, reading), reading)
         elif is_export(path, reading):
             yield read_export(path, reading)
         else:
-            yield from delimited_pieces(path, reading)
+            yield from (_without_total(one, reading) for one in delimited_pieces(path, reading))
     except pl.exceptions.PolarsError as error:
         raise _unreadable(error) from None
 
@@ -191,20 +196,15 @@ def _unreadable(error: Exception) -> DataError:
     return DataError(f"the file cannot be read ({str(error).splitlines()[0]}). Save it again.")
 
 
-def _json_pieces(path: Path, reading: Reading) -> Iterator[Source]:
-    with as_utf8(path, reading.encoding) as file:
-        start, names = 0, list[str]()
-        while (piece := file.read(PIECE_BYTES) + file.readline()).strip() or not start:
-            if piece.lstrip().startswith(b"["):
-                frame = pl.read_json(io.BytesIO(piece + file.read()), infer_schema_length=None)
-            else:
-                frame = pl.read_ndjson(piece, infer_schema_length=None)
-            if frame.is_empty():
-                raise DataError("the file has no rows. Check that it is the right one.")
-            # A record may leave out a key whose value is missing.
-            frame = frame.with_columns(pl.lit(None).alias(n) for n in names if n not in frame)
-            yield Source(frame, [(path, start + frame.height)], start=start)
-            start, names = start + frame.height, frame.columns
+def _without_total(piece: Source, reading: Reading) -> Source:
+    """A spreadsheet's last row may sum up the others."""
+    first = piece.frame.to_series() if len(piece) > 1 else pl.Series([])
+    if first.dtype != pl.String or not first.tail(1).str.contains(_TOTAL).any():
+        return piece
+    if first.str.contains(_TOTAL).sum() > 1 or None not in piece.frame.row(-1):
+        return piece
+    reading.tell(f"Left out the row of totals at the end of {piece.ends[0][0]}.")
+    return piece.taking(np.arange(len(piece) - 1))
 
 
 def _named_as(frame: pl.DataFrame, columns: list[str], path: Path) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -68,12 +69,15 @@ def require_distinct(names: list[str]) -> None:
         raise DataError(f"more than one column is named {listed(repeated)}. Rename them.")
 
 
+def folded_name(name: str) -> str:
+    return "".join(normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
 def find_column(frame: pl.DataFrame, name: str | None) -> str | None:
-    """The column of that name, or the only one that differs from it in case or spaces alone."""
+    """The column of that name, or the only one that differs in case, spaces or underscores."""
     if name is None or name in frame:
         return name
-    folded = name.casefold().split()
-    matches = [other for other in frame.columns if other.casefold().split() == folded]
+    matches = [other for other in frame.columns if folded_name(other) == folded_name(name)]
     return matches[0] if len(matches) == 1 else None
 
 

@@ -1,6 +1,7 @@
 """One spelling for each level, whichever type or file carried it."""
 
 import re
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -23,8 +24,8 @@ def key_of(value: object) -> str | None:
 
 
 def level_of(key: str | None) -> str | None:
-    """A key with its letter case and spaces folded."""
-    return key and key_of(" ".join(key.lower().split()))
+    """A key with its letter case, spaces and Unicode form folded."""
+    return key and key_of(" ".join(normalize("NFKC", key).strip("\0").lower().split()))
 
 
 def as_keys(values: pl.Series) -> pl.Series:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.frames import folded_name
 from oddsmith.data.spelling import Spelling
 from oddsmith.errors import AbsentColumnError, DataError, UnreadableError, listed
 
@@ -33,8 +34,8 @@ class Reading:
 
     def parsing(self, names: Collection[str | None], *, but: bool = False) -> "Reading":
         """Numbers may be parsed in the named columns, or with `but`, in all the others."""
-        folded = {"".join(name.casefold().split()) for name in names if name}
-        return replace(self, may_parse=lambda n: ("".join(n.casefold().split()) in folded) != but)
+        folded = {folded_name(name) for name in names if name}
+        return replace(self, may_parse=lambda n: (folded_name(n) in folded) != but)
 
 
 @dataclass(frozen=True)

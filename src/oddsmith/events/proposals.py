@@ -17,6 +17,7 @@ Keys = tuple[str, ...]
 _WINDOWS = ("10s", "1m", "10m", "1h", "6h", "1d", "7d", "30d", "180d")
 _SAMPLE = 200_000
 _SMALL_ENTITY = 1000
+_MOST_FELLOWS = 2_000_000
 _FEW_EVENTS = 30  # Below this, a running count tells of the entity and not of the date.
 
 
@@ -58,8 +59,8 @@ class Survey:
         return [keys for keys in ordered if self.fellows(keys) > 0.02 and not self._one_value(keys)]
 
     def _one_value(self, keys: Keys) -> bool:
-        # A key that most rows share would put a large log into one bucket, and says little.
-        return self.rows > 10**6 and self.fellows(keys) > self.rows / 4
+        # A key that so many rows share would put a large log into one bucket, and says little.
+        return self.rows > 10**6 and self.fellows(keys) > min(self.rows / 4, _MOST_FELLOWS)
 
     def windows(self, keys: Keys) -> list[str]:
         """The shortest window that usually holds an earlier event, and the next longer one."""

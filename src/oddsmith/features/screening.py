@@ -63,7 +63,7 @@ def screen(
     groups: dict[int, Array] = {}
     codes: dict[int, float] = {}
     for column, feature in enumerate(table.features):
-        derived = feature.nature in ("history", "gap", "text")
+        derived = feature.nature in ("history", "gap", "text") or feature.role == "arithmetic"
         if derived or (feature.nature == "date" and forward) or constrained & {*feature.sources}:
             continue
         values = table.values[rows, column]

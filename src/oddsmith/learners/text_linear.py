@@ -80,7 +80,7 @@ LEARNER = Learner(
     _fit,
     {"first_penalty": 3.0, "contrast": 0.0},
     rounds=4,
-    patience=1,
+    patience=2,
     cost=0.06,
     setup=1,
     fewest_rounds=1,

@@ -10,7 +10,7 @@ import polars as pl
 
 from oddsmith.data.conversion import spelling_shown
 from oddsmith.data.files import fit_together, parquet_pieces, read_pieces, read_source
-from oddsmith.data.frames import find_column
+from oddsmith.data.frames import find_column, folded_name
 from oddsmith.data.output import beside
 from oddsmith.data.references import once_each
 from oddsmith.data.source import Reading, Source
@@ -60,8 +60,8 @@ class Batch:
         model, reading = self.model, self.reading
         if not self.whole:
             numbers = {column.name for column in model.schema.columns if column.kind == "number"}
-            kept = {name.casefold() for name in self.keep}
-            reading = reading.parsing([name for name in numbers if name.casefold() not in kept])
+            kept = set(map(folded_name, self.keep))
+            reading = reading.parsing([name for name in numbers if folded_name(name) not in kept])
         if model.history is None and not self.whole:
             yield from self._streamed(reading)
             return

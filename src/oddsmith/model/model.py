@@ -24,6 +24,7 @@ from oddsmith.errors import OddsmithError
 from oddsmith.events.embeddings import LevelVectors
 from oddsmith.events.history import History, LogReader, missing_history
 from oddsmith.execution import Cluster, each, results, spans
+from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.encodings import Encoded
 from oddsmith.features.significance import Indicators
@@ -35,7 +36,7 @@ from oddsmith.model.stack import Stack
 from oddsmith.recipes.schema import Recipe
 from oddsmith.text.features import TextFeatures
 
-Derivation = Annotated[Calendar | LevelVectors, Field(discriminator="kind")]
+Derivation = Annotated[Calendar | LevelVectors | Arithmetic, Field(discriminator="kind")]
 Encoding = Annotated[Encoded | Indicators, Field(discriminator="kind")]
 
 _UNSETTLED = Spelling()

@@ -17,7 +17,16 @@ from oddsmith.recipes.event_features import EventFeature, Ties
 
 Block = Literal["words", "headings", "characters", "sentence"]
 Role = Literal[
-    "number", "level", "code", "count", "target", "significant", "view", "checksum", Block
+    "number",
+    "level",
+    "code",
+    "count",
+    "target",
+    "significant",
+    "arithmetic",
+    "view",
+    "checksum",
+    Block,
 ]
 LearnerName = Literal[
     "lightgbm", "catboost", "xgboost", "linear", "network", "extra-trees", "text-linear"
@@ -227,6 +236,7 @@ class Recipe(Section):
     events: Events = Events()
     sampling: Sampling = Sampling()
     encodings: Encodings | None = None
+    arithmetic: int = Field(0, ge=0, le=1000)
     significant: Significant | None = None
     text: Text | None = None
     stack: Stack = Stack()

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from oddsmith.data.frames import folded_name
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.model.live import Checked, LiveScorer
 from oddsmith.model.model import Model
@@ -31,9 +32,9 @@ class Service:
         self._reasons, self._lock = Reasons(model, 1, wording), Lock()
         self._journal = Journal(state) if model.history else None
         self._rows: dict[str, list[int]] = {}
-        self._fields = {name.casefold() for name in model.cut.cost_columns}
-        self._fields |= {c.name.casefold() for c in model.schema.columns if c.kind != "ignored"}
-        self._fields |= {n.casefold() for n in (model.log_reader.needed if model.history else [])}
+        fields = [column.name for column in model.schema.columns if column.kind != "ignored"]
+        fields += [*model.cut.cost_columns, *(model.log_reader.needed if model.history else [])]
+        self._fields = set(map(folded_name, fields))
         try:
             for key, records in self._journal.requests() if self._journal else []:
                 self._remember(key, self._scorer.checked(records, decide=False))
@@ -80,7 +81,7 @@ class Service:
         if self._journal is None:
             return None
         records = [
-            {name: value for name, value in one.record.items() if name.casefold() in self._fields}
+            {name: value for name, value in one.record.items() if folded_name(name) in self._fields}
             for one in checked
         ]
         with self._lock:

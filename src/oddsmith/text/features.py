@@ -15,6 +15,8 @@ from oddsmith.text.encoder import Encoder
 from oddsmith.text.terms import Vocabulary
 from oddsmith.text.views import View
 
+_HEADING_WEIGHT = 0.4  # A heading is in the whole text too, and says less than all of it.
+
 
 @dataclass(frozen=True)
 class TextFeatures:
@@ -51,6 +53,7 @@ class TextFeatures:
 
         read = self._reader(frame)
         blocks = {f: terms.matrix(read(f.sources), True, threads) for f, terms in self.terms}
+        blocks |= {f: _HEADING_WEIGHT * b for f, b in blocks.items() if f.role == "headings"}
         if self.sentence:
             feature, encoder = self.sentence
             blocks[feature] = csr_array(encoder.transform(joined(frame, feature.sources), threads))

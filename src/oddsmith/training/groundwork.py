@@ -13,6 +13,7 @@ from oddsmith.data.table import Table
 from oddsmith.errors import DataError
 from oddsmith.events.history import History
 from oddsmith.execution import Deadline, each
+from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.calendar import Calendar
 from oddsmith.model.model import Derivation, Encoding
 from oddsmith.model.record import Origin, row_hashes
@@ -75,7 +76,8 @@ def lay_groundwork(
     folds, method = make_folds(sample, job.recipe, rng)
     date_levels = bool(job.recipe.encodings and job.recipe.encodings.date_levels)
     calendar = Calendar.fit(sample.table, sample.timeline is not None, date_levels)
-    derivations: list[Derivation] = [calendar] if calendar.features else []
+    arithmetic = [Arithmetic.fit(sample.table, most)] if (most := job.recipe.arithmetic) else []
+    derivations: list[Derivation] = [one for one in (calendar, *arithmetic) if one.features]
     events = job.recipe.events.model_copy(update={"propose": [], "embeddings": []})
     table, log, specs = sample.table, None, []
     if prepared.entities or job.recipe.events.features:

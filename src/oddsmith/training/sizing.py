@@ -55,12 +55,21 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
         encodings = encodings.model_copy(update=most)
     settled = {
         "encodings": encodings,
+        "arithmetic": _arithmetic(recipe, cells / width, minority, seconds),
         "sampling": sampling,
         "validation": validation,
         "rule": rule,
         "majority_rule": None,
     }
     return recipe.model_copy(update=settled)
+
+
+def _arithmetic(recipe: Recipe, rows: float, rare: int, seconds: float) -> int:
+    """Fewer where there is no time for them, or too few labels to tell which ones matter."""
+    if not recipe.sampling.adapt:
+        return recipe.arithmetic
+    affordable = min(_COMFORTABLE_LOAD * seconds, _MOST_CELLS / 10) / rows
+    return int(min(recipe.arithmetic, max(30, rare / 8), affordable * (affordable >= 20)))
 
 
 def _sampling(

@@ -11,7 +11,7 @@ from oddsmith.recipes import schema
 from oddsmith.training.splits import Fold
 
 _MOST_STRETCH = 1.05
-_LEAST_SHARE = 0.02  # A member with less of the weight is not worth its scoring time.
+_LEAST_SHARE = 0.04  # A member with less of the weight is not worth its scoring time.
 
 
 def fit_stack(

@@ -57,10 +57,10 @@ class TextMaker:
         if "characters" in roles and asked.characters and not characters:
             self.notes.append("Runs of characters were left out for lack of time.")
         wanted: list[tuple[schema.Role, tuple[str, ...], Unit]] = [("words", every, "pairs")]
-        wanted += [
-            ("headings", (n,), "pairs") for n in every if n != max(every, key=sizes.__getitem__)
-        ]
-        wanted += [("characters", every, "characters")] * characters
+        if characters:
+            headings = [name for name in every if name != max(every, key=sizes.__getitem__)]
+            wanted += [("characters", every, "characters")]
+            wanted += [("headings", (name,), "characters") for name in headings]
         wanted = [one for one in wanted if one[0] in roles]
         given = [(read(names), unit) for _, names, unit in wanted]
         fitted = each(lambda pair: Vocabulary.fit(*pair, _MOST_TERMS), given, self.job.threads)
