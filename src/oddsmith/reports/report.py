@@ -1,17 +1,19 @@
 """The report on a model: one page for a manager, then the evidence for a validator."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+import tomli_w
 
 from oddsmith.data.spelling import Spelling
 from oddsmith.decisions import Simulation, parse_rule
 from oddsmith.model.model import Model
 from oddsmith.model.record import Evidence
-from oddsmith.recipes import as_toml
+from oddsmith.recipes.schema import Recipe
 from oddsmith.reports import charts, deciding, drift, groups, workings
 from oddsmith.reports.evaluation import evaluate
 from oddsmith.reports.pages import inline, write_page
@@ -58,20 +60,18 @@ def write_report(
         drivers=workings.drivers(model),
         trees=workings.trees(model),
         searches=_searches(model),
-        recipe=as_toml(
-            model.plan.model_copy(
-                update={
-                    "members": [
-                        m.model_copy(update={"fitted_inputs": None}) for m in model.plan.members
-                    ]
-                }
-            )
-        ),
+        recipe=_brief(model.plan),
         group_figures=groups.GROUP_FIGURES,
         group_cells=groups.group_cells,
         drift=drift,
         exp=np.exp,
     )
+
+
+def _brief(plan: Recipe) -> str:
+    chosen = {"members": {"__all__": {"fitted_inputs"}}}
+    text = tomli_w.dumps(plan.model_dump(exclude_none=True, exclude=chosen))
+    return re.sub(r"(?<=\[)\n +|,\n(?=\])", "", text).replace(",\n    ", ", ")
 
 
 def _charts(model: Model, results: dict[str, dict[str, Any]]) -> dict[str, Any]:

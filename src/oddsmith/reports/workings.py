@@ -25,12 +25,18 @@ def drivers(model: Model) -> dict[str, Any]:
     order = sorted(range(len(columns)), key=lambda place: -importance[columns[place].name])
     order = [place for place in order if importance[columns[place].name] > 1e-4]
     total = sum(importance.values()) or 1
-    shown = [place for place in order if model.features[place].nature != "text"][:_MOST_EFFECTS]
+    # The time acts through its hour and weekday, which ranges of dates would not show.
+    shown = [
+        n for n in order if model.features[n].nature != "text" and titles[n] != model.schema.time
+    ]
     return {
         "importance": [
             (titles[n], importance[columns[n].name] / total) for n in order[:_MOST_IMPORTANT]
         ],
-        "effects": [(titles[n], _effect(model, model.features[n], columns[n])) for n in shown],
+        "effects": [
+            (titles[n], _effect(model, model.features[n], columns[n]))
+            for n in shown[:_MOST_EFFECTS]
+        ],
         "levels": model.profile.levels,
     }
 
@@ -38,12 +44,16 @@ def drivers(model: Model) -> dict[str, Any]:
 def _written(model: Model, feature: Feature, value: float) -> str:
     if feature.nature == "date" or (feature.levels and feature.sources == (feature.name,)):
         return model.schema.written(feature, value)
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}".replace("e+0", "e")
+    if feature.role == "arithmetic" and feature.name == " / ".join(feature.sources):
+        value /= max(1 - abs(value), 1e-9)  # It is kept as a share of the two.
+    return f"{value:,.0f}" if 10_000 <= abs(value) < 1e12 else f"{value:.4g}".replace("e+0", "e")
 
 
 def _effect(model: Model, feature: Feature, column: ColumnProfile) -> list[dict[str, Any]]:
     edges = [_written(model, feature, edge) for edge in column.edges]
     names = [*([*edges, "any other"] if feature.levels else bin_names(edges)), "missing"]
+    if feature.nature == "date" and edges:
+        names = [*(f"to {edge[:16]}" for edge in edges), "later", "missing"]
     rows = zip(names, column.shares, column.rates, column.effects, strict=True)
     found = [
         {"name": n, "share": s, "rate": r, "effect": e} for n, s, r, e in rows if np.isfinite(e)
