@@ -31,7 +31,7 @@ def permutation_shap(model, row, background, columns, rng):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--rows", type=int, default=30, help="flagged rows of each table")
+    arguments.add_argument("--rows", type=int, default=40, help="flagged rows of each table")
     options, rng, results = arguments.parse_args(), np.random.default_rng(0), []
     for name in options.only or ["german", "hmeq", "kick", "bank_marketing", "sba_loans"]:
         train, test = random_split(pl.read_parquet(options.data / f"{name}.parquet"))
@@ -39,7 +39,7 @@ def main():
         flagged = test.filter(model.predict(test) == 1).sample(options.rows, seed=0)
         parts, same = model.explain(flagged).drop("base"), []
         for row, own in zip(flagged.iter_slices(1), parts.to_numpy(), strict=True):
-            background = train[rng.choice(len(train), 150, replace=False)]
+            background = train[rng.choice(len(train), 300, replace=False)]
             same.append(
                 permutation_shap(model, row, background, parts.columns, rng).argmax()
                 == own.argmax()

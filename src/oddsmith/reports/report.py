@@ -11,6 +11,7 @@ import tomli_w
 
 from oddsmith.data.spelling import Spelling
 from oddsmith.decisions import Simulation, parse_rule
+from oddsmith.learners.forest import Forest
 from oddsmith.model.model import Model
 from oddsmith.model.record import Evidence
 from oddsmith.recipes.schema import Recipe
@@ -21,6 +22,7 @@ from oddsmith.reports.ranking import ranking
 from oddsmith.reports.summary import summarise
 
 _NEW_ROWS = 20_000
+_TREE_WALKS = 1e8
 _SIMULATED_ROWS = 30_000
 _MOST_NAMES = 60
 
@@ -36,8 +38,8 @@ def write_report(
     """With `frame`, the page adds that data's results, drift, periods and groups."""
     new, evidence = None, None
     if frame is not None:
-        most = _NEW_ROWS // (5 if model.text else 1)
-        new, evidence = evaluate(model, frame, spelling or Spelling(), history, by, most)
+        spelling = spelling or Spelling()
+        new, evidence = evaluate(model, frame, spelling, history, by, _most_rows(model))
     given = {"Validation": model.validation, "Out-of-time test": model.test, "New data": evidence}
     results = {name: ranking(one, bool(model.text)) for name, one in given.items() if one}
     fair = [name for name in results if not (name == "New data" and new and new["training_data"])]
@@ -66,6 +68,14 @@ def write_report(
         drift=drift,
         exp=np.exp,
     )
+
+
+def _most_rows(model: Model) -> int:
+    """As many as score in about a second."""
+    predictors = [part.predictor for member in model.members for part in member.parts]
+    trees = sum(len(one.roots) for one in predictors if isinstance(one, Forest))
+    most = _NEW_ROWS // (5 if model.text else 1)
+    return int(np.clip(_TREE_WALKS / max(trees, 1), _NEW_ROWS / 5, most))
 
 
 def _brief(plan: Recipe) -> str:

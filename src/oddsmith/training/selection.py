@@ -20,21 +20,22 @@ Candidate = TypeVar("Candidate")
 
 _BASELINE = {"learning_rate": 0.15, "num_leaves": 20, "lambda_l2": 10.0, "categorical": True}
 _BINS = 12
-_CLEAR_Z = 1.2
 
 
 def helpful_numbers(
     sample: Sample, fold: Fold, candidates: dict[Candidate, Array], seed: int, deadline: Deadline
 ) -> Iterator[Candidate]:
     binned = {candidate: _binned(values, fold.train) for candidate, values in candidates.items()}
-    return _greedily(sample, fold, binned, _baseline(sample, fold, 100, seed, deadline), 20)
+    return _greedily(sample, fold, binned, _baseline(sample, fold, 100, seed, deadline), 20, 2)
 
 
 def helpful_keys(
     sample: Sample, fold: Fold, candidates: dict[Candidate, Array], seed: int
 ) -> Iterator[Candidate]:
     """Each candidate is a group number for each row. A short baseline leaves them errors to fit."""
-    return _greedily(sample, fold, candidates, _baseline(sample, fold, 25, seed, Deadline()), 3)
+    return _greedily(
+        sample, fold, candidates, _baseline(sample, fold, 25, seed, Deadline()), 3, 1.2
+    )
 
 
 def _baseline(sample: Sample, fold: Fold, rounds: int, seed: int, deadline: Deadline) -> Array:
@@ -54,7 +55,12 @@ def _baseline(sample: Sample, fold: Fold, rounds: int, seed: int, deadline: Dead
 
 
 def _greedily(
-    sample: Sample, fold: Fold, candidates: dict[Candidate, Array], log_odds: Array, ridge: float
+    sample: Sample,
+    fold: Fold,
+    candidates: dict[Candidate, Array],
+    log_odds: Array,
+    ridge: float,
+    z: float,
 ) -> Iterator[Candidate]:
     learn, judge = sides = [
         _Side(rows, sample, log_odds[rows]) for rows in (fold.train, fold.valid)
@@ -65,7 +71,7 @@ def _greedily(
     }
     while waiting:
         steps = {c: learn.step(bins, size, ridge) for c, (bins, _, size) in waiting.items()}
-        gains = {c: judge.gain(bins, steps[c]) for c, (_, bins, _) in waiting.items()}
+        gains = {c: judge.gain(bins, steps[c], z) for c, (_, bins, _) in waiting.items()}
         best = max(gains, key=gains.__getitem__)
         if gains[best] <= 0:
             return
@@ -106,9 +112,9 @@ class _Side:
             np.bincount(bins, self.curvature, size) + ridge
         )
 
-    def gain(self, bins: Array, step: Array) -> float:
-        """The fall in loss, or 0 unless these rows clearly agree with the step."""
+    def gain(self, bins: Array, step: Array, z: float) -> float:
+        """The fall in loss, or 0 unless these rows agree with the step by `z` deviations."""
         errors, curvature = (np.bincount(bins, v, len(step)) for v in (self.errors, self.curvature))
         step = step - step @ curvature / curvature.sum()
         agreement, size = step @ errors, step**2 @ curvature
-        return float(agreement - size / 2) if agreement > _CLEAR_Z * np.sqrt(size) + 1e-9 else 0.0
+        return float(agreement - size / 2) if agreement > z * np.sqrt(size) + 1e-9 else 0.0

@@ -11,6 +11,7 @@ from oddsmith.recipes import schema
 from oddsmith.training.splits import Fold
 
 _MOST_STRETCH = 1.05
+_OVER_TIME = 50
 _LEAST_SHARE = 0.04  # A member with less of the weight is not worth its scoring time.
 
 
@@ -21,6 +22,8 @@ def fit_stack(
 
     Those are bolder than the ones validated, so stretching them as well would overshoot.
     """
+    if refitted:  # Which member did best in one period says little of the next.
+        settings = settings.model_copy(update={"shrinkage": _OVER_TIME * settings.shrinkage})
     stack = _fit(log_odds, labels, weights, settings)
     stretch = stack.weights.sum() / _MOST_STRETCH
     if not refitted or stretch <= 1 or stack.quantiles is not None:
