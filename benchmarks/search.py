@@ -124,7 +124,7 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, default=5)
     options = arguments.parse_args()
-    names = options.only or ["german", "hmeq", "mammography"]
+    names = options.only or ["australian", "german", "hmeq"]
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         jobs = [
             pool.submit(run, name, options, seed) for name in names for seed in range(options.seeds)

@@ -1,5 +1,7 @@
 """`auto` at 60 s on tables with text, beside TF-IDF with logistic regression and any peers."""
 
+from subprocess import CalledProcessError
+
 import polars as pl
 from harness import parser, random_split, run_peer, show, timed
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -32,7 +34,10 @@ def main():
         scores = {"oddsmith": model.predict_proba(test)[:, 1]}
         scores["TF-IDF"] = tf_idf(train, test, *TABLES[name])
         for peer in options.peers:
-            scores[peer] = run_peer(peer, name, train, test, options)["probabilities"]
+            try:
+                scores[peer] = run_peer(peer, name, train, test, options)["probabilities"]
+            except CalledProcessError:
+                print(f"{peer} gave no model for {name}; its error is above.")
         aucs = {who: roc_auc_score(test["target"], found) for who, found in scores.items()}
         rows.append({"table": name, "seconds": seconds, **aucs})
         print(name, *model.summary_["notes"])

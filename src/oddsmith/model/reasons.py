@@ -39,7 +39,7 @@ _EVENT_WORDS = {
     "gap-count": "the number of events {same} that have this gap to their {to} one",
     "top-value": "the {of} at rank {rank} in events {same}",
 }
-_SPANS = (spec.SincePrevious, spec.SinceFirst, spec.UntilNext)
+SPANS = (spec.SincePrevious, spec.SinceFirst, spec.UntilNext)
 
 
 def in_words(feature: Any) -> str:
@@ -114,7 +114,7 @@ class Reasons:
             name, value, event = names[cause], values[cause][row], events.get(cause)
             factor = math.exp(min(parts[row, cause], 30))
             times = f"{factor:,.{2 if factor < 1.15 else 1 if factor < 100 else 0}f}"
-            shown = _duration(value) if isinstance(event, _SPANS) else _shown(value, bool(event))
+            shown = _duration(value) if isinstance(event, SPANS) else _shown(value, bool(event))
             own = [names[n] for n in texts] if cause in texts else [name]
             if worded := next((self.wording[n] for n in own if n in self.wording), None):
                 return re.sub(

@@ -22,6 +22,7 @@ from oddsmith.reports.ranking import ranking
 from oddsmith.reports.summary import summarise
 
 _NEW_ROWS = 20_000
+_ENCODED_ROWS = 250
 _TREE_WALKS = 1e8
 _SIMULATED_ROWS = 30_000
 _MOST_NAMES = 60
@@ -71,7 +72,9 @@ def write_report(
 
 
 def _most_rows(model: Model) -> int:
-    """As many as score in about a second."""
+    """As many as score in a second or two."""
+    if model.text and model.text.sentence:
+        return _ENCODED_ROWS
     predictors = [part.predictor for member in model.members for part in member.parts]
     trees = sum(len(one.roots) for one in predictors if isinstance(one, Forest))
     most = _NEW_ROWS // (5 if model.text else 1)

@@ -8,7 +8,7 @@ from oddsmith.data.table import Feature
 from oddsmith.learners.forest import Forest
 from oddsmith.model.model import Model
 from oddsmith.model.profile import ColumnProfile
-from oddsmith.model.reasons import in_words
+from oddsmith.model.reasons import SPANS, in_words
 from oddsmith.reports.groups import bin_names
 
 _MOST_IMPORTANT = 15
@@ -19,20 +19,25 @@ _LEVELS_NAMED = 4
 
 def drivers(model: Model) -> dict[str, Any]:
     assert model.profile
-    columns, importance = model.profile.columns, model.profile.importance
-    events = map(in_words, model.history.specs if model.history else [])
-    titles = [*(column.name for column in model.schema.modelled), *events]
-    order = sorted(range(len(columns)), key=lambda place: -importance[columns[place].name])
-    order = [place for place in order if importance[columns[place].name] > 1e-4]
-    total = sum(importance.values()) or 1
+    columns = model.profile.columns
+    sizes = [model.profile.importance[column.name] for column in columns]
+    titles = [column.name for column in model.schema.modelled] + [
+        in_words(one) + ", in seconds" * isinstance(one, SPANS)
+        for one in (model.history.specs if model.history else [])
+    ]
+    if texts := [n for n, column in enumerate(model.schema.modelled) if column.kind == "text"]:
+        # Text columns are read together, so they have one importance.
+        titles[texts[0]] = " and ".join(titles[n] for n in texts)
+        sizes[texts[0]] += sum(sizes[n] for n in texts[1:])
+    order = sorted(set(range(len(columns))) - set(texts[1:]), key=lambda place: -sizes[place])
+    order = [place for place in order if sizes[place] > 1e-4]
+    total = sum(sizes[place] for place in order)
     # The time acts through its hour and weekday, which ranges of dates would not show.
     shown = [
         n for n in order if model.features[n].nature != "text" and titles[n] != model.schema.time
     ]
     return {
-        "importance": [
-            (titles[n], importance[columns[n].name] / total) for n in order[:_MOST_IMPORTANT]
-        ],
+        "importance": [(titles[n], sizes[n] / total) for n in order[:_MOST_IMPORTANT]],
         "effects": [
             (titles[n], _effect(model, model.features[n], columns[n]))
             for n in shown[:_MOST_EFFECTS]
