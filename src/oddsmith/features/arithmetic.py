@@ -52,7 +52,8 @@ class Arithmetic:
             for sign, pairs in (("-", differences), ("/", ratios))
             for a, b in ([table.features[place] for place in pair] for pair in pairs)
         ]
-        return cls(*(np.array(p, int).reshape(-1, 2) for p in (differences, ratios)), features)
+        first, second = (np.array(pairs, int).reshape(-1, 2) for pairs in (differences, ratios))
+        return cls(first, second, features)
 
     def transform(self, table: Table) -> Array:
         """A ratio is kept as a / (|a| + |b|), which has its order and is finite where b is 0."""

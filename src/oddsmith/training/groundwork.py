@@ -76,8 +76,11 @@ def lay_groundwork(
     folds, method = make_folds(sample, job.recipe, rng)
     date_levels = bool(job.recipe.encodings and job.recipe.encodings.date_levels)
     calendar = Calendar.fit(sample.table, sample.timeline is not None, date_levels)
-    arithmetic = [Arithmetic.fit(sample.table, most)] if (most := job.recipe.arithmetic) else []
-    derivations: list[Derivation] = [one for one in (calendar, *arithmetic) if one.features]
+    derivations: list[Derivation] = [calendar]
+    if job.recipe.arithmetic:
+        derivations.append(Arithmetic.fit(sample.table, job.recipe.arithmetic))
+    derivations = [one for one in derivations if one.features]
+
     events = job.recipe.events.model_copy(update={"propose": [], "embeddings": []})
     table, log, specs = sample.table, None, []
     if prepared.entities or job.recipe.events.features:
