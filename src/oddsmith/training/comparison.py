@@ -41,7 +41,7 @@ class Tuned:
     """A learner with its search and forward selection. `share` weighs its part of the budget."""
 
     name: str
-    library: Learner
+    learner: Learner
     base: dict[str, Any]
     search: Search
     select: Select
@@ -162,7 +162,7 @@ class Arena:
         result, job = Result(), self.job
         fits = FOLDS * (len(self.folds) + 1) * 3
         rounds = one.base.get("rounds", 1)
-        cells = deadline.left * job.threads / fits / (one.library.cost * rounds) * 1e6
+        cells = deadline.left * job.threads / fits / (one.learner.cost * rounds) * 1e6
         most = min(one.most_rows, max(1000, cells / len(self.features)))
         if most < len(self.folds[0].train):
             result.notes.add(f"trained on a sample of {most:,.0f} rows")
@@ -171,16 +171,16 @@ class Arena:
             limit = deadline.within(deadline.left / parts_left * _CHOOSING_PART)
             lessons = [self._lesson(fold, most) for fold in folds]
             choice = choose(
-                one.library, one.base, lessons, search, one.select, limit, job.threads, job.seed
+                one.learner, one.base, lessons, search, one.select, limit, job.threads, job.seed
             )
             result.notes.update(f"{step} cut short" for step in choice.cut_short)
             return choice
 
         def scored(pair: tuple[Fold, Choice]) -> dict[str, float]:
             lesson = self._lesson(pair[0], most).keeping(pair[1].inputs)
-            settings = {**one.library.defaults, **one.base, **pair[1].settings}
+            settings = {**one.learner.defaults, **one.base, **pair[1].settings}
             rounds = settings.pop("rounds", 1)
-            stages = one.library.fit(replace(lesson, valid=None), settings, Watch(rounds, rounds))
+            stages = one.learner.fit(replace(lesson, valid=None), settings, Watch(rounds, rounds))
             assert lesson.valid
             log_odds = stages.log_odds(lesson.valid.inputs, [rounds])[0]
             return _figures(lesson.valid.labels, log_odds, log_odds >= 0)

@@ -39,7 +39,7 @@ def measure(metric: Metric, log_odds: Array, rows: Rows) -> float:
 class LearnerObjective:
     """Each thread bins each fold once, and keeps it for all its trials."""
 
-    library: Learner
+    learner: Learner
     settings: Mapping[str, Any]
     lessons: Sequence[Lesson]
     metric: Metric
@@ -47,10 +47,10 @@ class LearnerObjective:
     _own: threading.local = field(default_factory=threading.local, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.library, self.settings, self.lessons, self.metric, self.space)
+        return type(self), (self.learner, self.settings, self.lessons, self.metric, self.space)
 
     def __call__(self, tried: Mapping[str, Any], fold: int, deadline: Deadline) -> Array:
-        library, whole = self.library, self.lessons[fold]
+        library, whole = self.learner, self.lessons[fold]
         settings = {**library.defaults, **self.settings, **tried}
         rounds = settings.pop("rounds", None)
         kept = vars(self._own).setdefault(f"{fold} {settings.get('max_bin')}", {})
