@@ -141,7 +141,7 @@ def speed():
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--splits", type=int, default=30)
+    arguments.add_argument("--splits", type=int, default=10)
     options = arguments.parse_args()
     speed()
     show(list(promises()))

@@ -33,7 +33,7 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, default=40, help="flagged rows of each table")
     options, rng, results = arguments.parse_args(), np.random.default_rng(0), []
-    for name in options.only or ["german", "hmeq", "kick", "bank_marketing", "sba_loans"]:
+    for name in options.only or ["german", "hmeq", "kick"]:
         train, test = random_split(pl.read_parquet(options.data / f"{name}.parquet"))
         model = oddsmith.load(saved := options.keep / f"{name}-0.oddsmith")
         flagged = test.filter(model.predict(test) == 1).sample(options.rows, seed=0)

@@ -11,7 +11,7 @@ def commands(data, keep, peers_python):
     peer = "--peers-python", peers_python
     kept = "--keep", keep, *peer, "--peers"
     compared = [tables / f"{name}.parquet" for name in ("german", "australian", "lending_club")]
-    comparison = "--target", "target", "--positive", "australian=0", "--time-budget", 200
+    comparison = "--target", "target", "--positive", "australian=0", "--time-budget", 400
     scripts = {
         "tables": [tables, *kept, "autogluon:300"],
         "scoring": [tables, *kept, "autogluon:300"],

@@ -77,9 +77,10 @@ def test_f_scores_match_scikit_learn():
 
 
 def test_forward_selection_stops_when_the_score_stops_rising():
-    scores = [None, 0.6, 0.7, 0.69, 0.72, 0.72, 0.71, 0.99]
-    assert forward_count(scores.__getitem__, 7, 2, Deadline()) == 4
-    assert forward_count(scores.__getitem__, 7, 1, Deadline()) == 2
+    scores = [None, 0.6, 0.7, 0.69, 0.72, 0.72, 0.71, 0.99, 0.65]
+    assert forward_count(scores.__getitem__, 8, 2, Deadline()) == 4
+    assert forward_count(scores.__getitem__, 8, 1, Deadline()) == 2
+    assert forward_count(scores.__getitem__, 7, 1, Deadline()) == 7, "all of them score better"
 
 
 @pytest.mark.parametrize("rank", ["xgboost", "lightgbm", "f-score"])

@@ -95,10 +95,23 @@ class Explainer:
             parts += sizes * (left / sizes.sum(axis=1))[:, None]
             total += parts * slopes[:, number, None]
         causes = np.zeros((len(table), len(self.causes)))
-        for column, sources in zip(total.T, self._sources, strict=True):
-            causes[:, sources] += column[:, None] / len(sources)
+        for number, (column, sources) in enumerate(zip(total.T, self._sources, strict=True)):
+            causes[:, sources] += column[:, None] * self._shares(number, table)
         views = [number for number, feature in enumerate(model.features) if feature.role == "view"]
         return Explained(causes, float(model.stack(usual[None])[0]), total[:, views])
+
+    def _shares(self, number: int, table: Table) -> Array | float:
+        """Even; but a difference or ratio goes to the side that moved it from its usual value."""
+        features, profile, sources = self.model.features, self.model.profile, self._sources[number]
+        if not (profile and number < len(features) and features[number].role == "arithmetic"):
+            return 1 / len(sources)
+        edges = (profile.columns[source].edges for source in sources)
+        moved = table.values[:, sources] - (usual := [np.median(e) if len(e) else 0 for e in edges])
+        if features[number].name == " / ".join(features[number].sources):
+            moved /= np.abs(usual) + np.abs(moved + usual) + 1e-300
+        net = moved[:, 0] - moved[:, 1]
+        first = np.nan_to_num(moved[:, 0] / np.where(net == 0, np.nan, net), nan=0.5).clip(0, 1)
+        return np.column_stack([first, 1 - first])
 
     def _of_member(self, member: Member, inputs: Table) -> tuple[Array, float]:
         total, usual = np.zeros((len(inputs), len(self._sources))), 0.0

@@ -36,7 +36,8 @@ def forward_count(
 ) -> int | None:
     """How many of the ranked features to keep: add them until `score` has stopped rising.
 
-    Past twenty, they are added a tenth at a time. None if the deadline came first.
+    Past twenty, they are added a tenth at a time. All are kept if that scores better. None if
+    the deadline came first.
     """
     best, best_score, misses, count = most, -np.inf, 0, 0
     while count < most and misses < patience:
@@ -47,4 +48,5 @@ def forward_count(
         best, best_score, misses = (
             (count, value, 0) if value > best_score else (best, best_score, misses + 1)
         )
-    return best
+    # A flat start, which accuracy often has, must not cost the features that come after it.
+    return most if count < most and score(most) > best_score else best
