@@ -247,3 +247,14 @@ def test_any_other_text_is_a_rule_or_a_duration_or_a_clear_error(start, rest):
         except OddsmithError as error:
             outcome = error
         assert not isinstance(outcome, OddsmithError) or (start + rest).strip() in str(outcome)
+
+
+def test_more_than_a_thousand_columns(run):
+    """Polars takes a generator of columns a thousand at a time, as if they were rows."""
+    values = np.random.default_rng(0).random((60, 1100)).round(2)
+    table = pl.DataFrame(values).with_columns(y=np.arange(60) % 3 // 2)
+    table.write_csv("wide.csv")
+    assert oddsmith.read("wide.csv", "wide.csv").shape == (120, 1101)
+    Classifier(QUICK).fit(inputs(table).to_pandas(), table["y"]).save("m")
+    run("predict", "m", "wide.csv", "--out", "s.csv", "--keep", ",".join(table.columns))
+    assert pl.read_csv("s.csv").shape == (60, 1103)

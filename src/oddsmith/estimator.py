@@ -201,7 +201,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         if self._fitted.looks_ahead:
             cells = (as_series(np.array([value], object), name) for name, value in record.items())
-            probabilities, flagged = self._scored(pl.DataFrame(cells), decide=True)
+            probabilities, flagged = self._scored(pl.DataFrame(list(cells)), decide=True)
         else:
             probabilities, flagged = self._scored_records([record], decide=True)
         classes = self.model_.classes

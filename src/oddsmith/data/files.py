@@ -75,7 +75,7 @@ def read_source(
             raise too_large
     source = joined(parts)
     # Times are used as whole arrays, and in one piece they are never copied for that.
-    columns = (c.rechunk() if c.dtype == pl.Datetime else c for c in source.frame)
+    columns = [c.rechunk() if c.dtype == pl.Datetime else c for c in source.frame]
     return with_natural_labels(replace(source, frame=pl.DataFrame(columns)), labels)
 
 
@@ -216,4 +216,4 @@ def _named_as(frame: pl.DataFrame, columns: list[str], path: Path) -> pl.DataFra
             f"the columns differ from the first file's in {listed(sorted(odd))}. "
             "Give files with the same columns."
         )
-    return pl.DataFrame(column.alias(found.get(column.name, column.name)) for column in frame)
+    return pl.DataFrame([column.alias(found.get(column.name, column.name)) for column in frame])

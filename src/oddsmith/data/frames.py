@@ -27,7 +27,7 @@ def as_frame(rows: Any, names: list[str] | None = None) -> pl.DataFrame:
         require_distinct(names)
     columns = [values for _, values in rows.items()] if hasattr(rows, "columns") else rows.T
     names = names or [f"x{position}" for position in range(len(columns))]
-    return pl.DataFrame(as_series(*pair) for pair in zip(columns, names, strict=True))
+    return pl.DataFrame([as_series(*pair) for pair in zip(columns, names, strict=True)])
 
 
 def as_records(rows: Any, names: list[str]) -> list[dict[str, Any]]:

@@ -131,6 +131,8 @@ def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     names = quoted(pl.Series(frame.columns, dtype=pl.String))
     textual = (pl.String, pl.Categorical, pl.Enum)
     return pl.DataFrame(
-        (quoted(column.cast(pl.String)) if column.dtype in textual else column).alias(name)
-        for column, name in zip(frame, names, strict=True)
+        [
+            (quoted(column.cast(pl.String)) if column.dtype in textual else column).alias(name)
+            for column, name in zip(frame, names, strict=True)
+        ]
     )

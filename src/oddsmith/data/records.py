@@ -37,7 +37,7 @@ def read_record(schema: Schema, record: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in record.items()
         if not isinstance(value, list | dict)
     )
-    typed = schema.conform(pl.DataFrame(cells)).row(0, named=True)
+    typed = schema.conform(pl.DataFrame(list(cells))).row(0, named=True)
     return {column.name: _plain(column, typed[column.name], True) for column in schema.modelled}
 
 
@@ -85,6 +85,8 @@ def as_frame_of(schema: Schema, records: Sequence[Mapping[str, Any]]) -> pl.Data
     """What `Schema.conform` gives, for records from `read_record`."""
     types: dict[str, Any] = {"number": pl.Float64, "date": pl.Datetime("us")}
     return pl.DataFrame(
-        pl.Series(c.name, [record[c.name] for record in records], types.get(c.kind, pl.String))
-        for c in schema.modelled
+        [
+            pl.Series(c.name, [record[c.name] for record in records], types.get(c.kind, pl.String))
+            for c in schema.modelled
+        ]
     )

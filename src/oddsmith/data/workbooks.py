@@ -55,8 +55,10 @@ def read_workbook(path: Path, reading: Reading) -> Source:
         reading.tell(f"Skipped {rows} of {path} with cells outside the header's columns.")
     kept = np.asarray(present.any(axis=0) & ~broken)
     frame = pl.DataFrame(
-        _whole(column.filter(kept)).alias(name)
-        for column, name in zip(columns, header.names, strict=False)
+        [
+            _whole(column.filter(kept)).alias(name)
+            for column, name in zip(columns, header.names, strict=False)
+        ]
     )
     return Source(frame, [(path, frame.height)], lines[kept], hint=header.hint)
 

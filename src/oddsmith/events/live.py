@@ -167,7 +167,7 @@ class LiveLog:
         cells = (
             as_series(np.array([record[n]], object), n) for n in self._past.columns if n in record
         )
-        own = self._reader.read(pl.DataFrame(cells), Spelling(), labelled=False)
+        own = self._reader.read(pl.DataFrame(list(cells)), Spelling(), labelled=False)
         place = int(self._reader.merge([self._past[rows], own])[1][0])
         return rows[place] if place < len(rows) else None
 

@@ -49,7 +49,7 @@ class LiveScorer:
                     cells = (
                         as_series(np.array([record[n]], object), n) for n in names if n in record
                     )
-                    given = costs_in(pl.DataFrame(cells), names, model.schema.spelling)
+                    given = costs_in(pl.DataFrame(list(cells)), names, model.schema.spelling)
                     costs = {name: float(values[0]) for name, values in given.items()}
                 found.append(
                     Checked(record, typed, self.log.event(record, typed) if self.log else {}, costs)
