@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from oddsmith.arrays import Array
 from oddsmith.data.files import read_source
-from oddsmith.data.frames import as_frame, as_records, as_series, has_names
+from oddsmith.data.frames import as_frame, as_records, as_row, as_series, has_names
 from oddsmith.data.labels import Label
 from oddsmith.data.references import RECORD
 from oddsmith.data.source import Source
@@ -200,8 +200,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         An event is scored against the history, and is not added to it.
         """
         if self._fitted.looks_ahead:
-            cells = (as_series(np.array([value], object), name) for name, value in record.items())
-            probabilities, flagged = self._scored(pl.DataFrame(list(cells)), decide=True)
+            probabilities, flagged = self._scored(as_row(record, record), decide=True)
         else:
             probabilities, flagged = self._scored_records([record], decide=True)
         classes = self.model_.classes

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 from unicodedata import normalize
 
@@ -38,6 +39,11 @@ def as_records(rows: Any, names: list[str]) -> list[dict[str, Any]]:
         require_distinct(names := [str(name) for name in rows.columns.tolist()])
     cells = rows.to_numpy(object) if hasattr(rows, "columns") else rows
     return [dict(zip(names, row, strict=True)) for row in cells]
+
+
+def as_row(record: Mapping[str, Any], names: Iterable[str]) -> pl.DataFrame:
+    """A frame of one row, with those of the named fields that the record has."""
+    return pl.DataFrame([as_series(np.array([record[n]], object), n) for n in names if n in record])
 
 
 def as_series(values: Any, name: str) -> pl.Series:
@@ -77,7 +83,8 @@ def find_column(frame: pl.DataFrame, name: str | None) -> str | None:
     """The column of that name, or the only one that differs in case, spaces or underscores."""
     if name is None or name in frame:
         return name
-    matches = [other for other in frame.columns if folded_name(other) == folded_name(name)]
+    folded = folded_name(name)
+    matches = [other for other in frame.columns if folded_name(other) == folded]
     return matches[0] if len(matches) == 1 else None
 
 

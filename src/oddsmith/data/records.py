@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.data.frames import as_series
+from oddsmith.data.frames import as_row
 from oddsmith.data.levels import key_of
 from oddsmith.data.schema import MICROSECONDS_A_DAY, Column, Schema, steadied
 from oddsmith.data.table import Table
@@ -32,12 +32,8 @@ def read_record(schema: Schema, record: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in record.items():
         if isinstance(value, list | dict) and any(c.name == name for c in schema.modelled):
             raise DataError("this is a list or an object. Give a single value.", name)
-    cells = (
-        as_series(np.array([value], object), name)
-        for name, value in record.items()
-        if not isinstance(value, list | dict)
-    )
-    typed = schema.conform(pl.DataFrame(list(cells))).row(0, named=True)
+    single = [name for name, value in record.items() if not isinstance(value, list | dict)]
+    typed = schema.conform(as_row(record, single)).row(0, named=True)
     return {column.name: _plain(column, typed[column.name], True) for column in schema.modelled}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.frames import as_series
+from oddsmith.data.frames import as_row
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.levels import as_keys, key_of
 from oddsmith.data.schema import steadied
@@ -164,10 +164,7 @@ class LiveLog:
         rows = [row for row in range(*span) if row not in self._claimed]
         if not rows:
             return None
-        cells = (
-            as_series(np.array([record[n]], object), n) for n in self._past.columns if n in record
-        )
-        own = self._reader.read(pl.DataFrame(list(cells)), Spelling(), labelled=False)
+        own = self._reader.read(as_row(record, self._past.columns), Spelling(), labelled=False)
         place = int(self._reader.merge([self._past[rows], own])[1][0])
         return rows[place] if place < len(rows) else None
 

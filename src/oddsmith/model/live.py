@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.frames import as_series
+from oddsmith.data.frames import as_row
 from oddsmith.data.records import as_frame_of, as_table, read_record
 from oddsmith.errors import DataError
 from oddsmith.events.history import missing_history
@@ -46,10 +46,7 @@ class LiveScorer:
                 typed, costs = read_record(model.schema, record), {}
                 if decide and model.cut.weighs_costs:
                     names = model.cut.cost_columns
-                    cells = (
-                        as_series(np.array([record[n]], object), n) for n in names if n in record
-                    )
-                    given = costs_in(pl.DataFrame(list(cells)), names, model.schema.spelling)
+                    given = costs_in(as_row(record, names), names, model.schema.spelling)
                     costs = {name: float(values[0]) for name, values in given.items()}
                 found.append(
                     Checked(record, typed, self.log.event(record, typed) if self.log else {}, costs)
