@@ -123,14 +123,22 @@ def test_a_levels_unicode_form_does_not_matter():
 
 @given(st.text('01+,"\n.', max_size=12))
 def test_the_scan_matches_its_definition(text):
-    found = delimited._scan(np.frombuffer(text.encode(), np.uint8), ord("\n"), ord(","))
-    assert found == (text.count("\n"), bool(re.search(r'[,"\n][0+]\d', text)))
+    found = delimited._has_padding(np.frombuffer(text.encode(), np.uint8), ord(","))
+    assert found == bool(re.search(r'[,"\n][0+]\d', text))
 
 
 def test_pieces_end_outside_quotes(tmp_path, monkeypatch):
     table = CLEAN.with_columns(pl.col("city") + ',\n"far" away')
     monkeypatch.setattr(delimited, "PIECE_BYTES", 100)
     assert_frame_equal(oddsmith.read(saved(tmp_path, table.write_csv())), table)
+
+
+def test_only_the_files_last_row_can_be_its_totals(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "PIECE_BYTES", 8)
+    text = "brand,note,sold\n" + "Shell,x,1\nTotal,,2\n" * 3 + "Shell,x,1\nTotal,,10\n"
+    with pytest.warns(UserWarning, match="row of totals"):
+        table = oddsmith.read(saved(tmp_path, text))
+    assert table["sold"].to_list() == [1, 2, 1, 2, 1, 2, 1]
 
 
 def test_missing_marks_hold_for_numbers_and_dates_but_namibia_is_a_country(tmp_path):

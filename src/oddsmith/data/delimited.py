@@ -149,20 +149,18 @@ def _numbers(names: list[str], sample: list[list[str]], reading: Reading) -> dic
 
 
 def _count(piece: bytes, character: str) -> int:
-    return _scan(np.frombuffer(piece, np.uint8), ord(character), 0)[0]
+    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(character)))
 
 
 @kernel
-def _scan(text: Array, counted: int, separator: int) -> tuple[int, bool]:
-    """How often a byte occurs, and whether a field starts like 007 or +81, as a code may."""
-    count, padded = 0, False
-    for place in range(len(text)):
-        count += text[place] == np.uint8(counted)
+def _has_padding(text: Array, separator: int) -> bool:
+    """Whether a field starts like 007 or +81, as a code may."""
+    padded = False
     for place in range(len(text) - 2):
         before, first, second = text[place], text[place + 1], text[place + 2]
         opens = (before == np.uint8(separator)) | (before == 10) | (before == 34)
         padded |= opens & ((first == 48) | (first == 43)) & (second >= 48) & (second <= 57)
-    return count, padded
+    return padded
 
 
 def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[int], int] | None:
@@ -174,7 +172,7 @@ def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[i
     ):
         return None
     numbers = layout.numbers
-    ends, padded = _scan(np.frombuffer(piece, np.uint8), 10, ord(layout.separator))
+    padded = _has_padding(np.frombuffer(piece, np.uint8), ord(layout.separator))
     if padded or re.match(rb'"?[0+]\d', piece):  # Parsing would spoil a code.
         numbers = {name: kind for name, kind in numbers.items() if kind != pl.Int64}
     spare = [f"\0{place}" for place in range(len(layout.names), layout.fields)]
@@ -191,7 +189,7 @@ def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[i
             frame.select(pl.sum_horizontal(counts)).to_numpy()[:, 0] if quoted else np.zeros(1, int)
         )
 
-    length = ends + (not piece.endswith(b"\n"))
+    length = _count(piece, "\n") + (not piece.endswith(b"\n"))
     places = np.arange(frame.height)
     if length != frame.height:
         breaks = within_cells("\n").astype(int)

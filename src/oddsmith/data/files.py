@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.data.delimited import delimited_pieces
-from oddsmith.data.frames import find_column
+from oddsmith.data.frames import find_column, find_columns
 from oddsmith.data.infer import typed
 from oddsmith.data.json_lines import json_pieces
 from oddsmith.data.labels import natural
@@ -108,7 +108,7 @@ def read_pieces(
     for path in _files(paths):
         with Source(pl.DataFrame(), [(path, 0)]).blamed():
             for piece in _pieces(path, reading, parquet_bytes):
-                if columns:
+                if columns and columns != piece.frame.columns:
                     piece = replace(piece, frame=_named_as(piece.frame, columns, path))
                 columns = columns or piece.frame.columns
                 yield piece
@@ -187,7 +187,12 @@ def _pieces(path: Path, reading: Reading, parquet_bytes: int | None) -> Iterator
         elif is_export(path, reading):
             yield read_export(path, reading)
         else:
-            yield from (_without_total(one, reading) for one in delimited_pieces(path, reading))
+            pieces = delimited_pieces(path, reading)
+            latest = next(pieces)
+            for piece in pieces:
+                yield latest
+                latest = piece
+            yield _without_total(latest, reading)
     except pl.exceptions.PolarsError as error:
         raise _unreadable(error) from None
 
@@ -198,7 +203,7 @@ def _unreadable(error: Exception) -> DataError:
 
 def _without_total(piece: Source, reading: Reading) -> Source:
     """A spreadsheet's last row may sum up the others."""
-    first = piece.frame.to_series() if len(piece) > 1 else pl.Series([])
+    first = piece.frame.to_series() if piece.start + len(piece) > 1 else pl.Series([])
     if first.dtype != pl.String or not first.tail(1).str.contains(_TOTAL).any():
         return piece
     if first.str.contains(_TOTAL).sum() > 1 or None not in piece.frame.row(-1):
@@ -208,8 +213,9 @@ def _without_total(piece: Source, reading: Reading) -> Source:
 
 
 def _named_as(frame: pl.DataFrame, columns: list[str], path: Path) -> pl.DataFrame:
-    found = {find_column(frame, name): name for name in columns}
-    odd = [name for name in columns if not find_column(frame, name)]
+    matches = find_columns(frame, columns)
+    found = {match: name for name, match in matches.items()}
+    odd = [name for name, match in matches.items() if not match]
     odd += [name for name in frame.columns if name not in found]
     if odd and _ending(path) not in JSON_LINES:
         raise DataError(

@@ -79,13 +79,21 @@ def folded_name(name: str) -> str:
     return "".join(normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
+def find_columns(frame: pl.DataFrame, names: Iterable[str]) -> dict[str, str | None]:
+    """The column of each name, or the only one that differs in case, spaces or underscores."""
+    present = set(frame.columns)
+    found = {name: name if name in present else None for name in names}
+    if unmatched := [name for name, match in found.items() if match is None]:
+        alike: dict[str, str | None] = {}
+        for column in present:
+            folded = folded_name(column)
+            alike[folded] = None if folded in alike else column
+        found |= {name: alike.get(folded_name(name)) for name in unmatched}
+    return found
+
+
 def find_column(frame: pl.DataFrame, name: str | None) -> str | None:
-    """The column of that name, or the only one that differs in case, spaces or underscores."""
-    if name is None or name in frame:
-        return name
-    folded = folded_name(name)
-    matches = [other for other in frame.columns if folded_name(other) == folded]
-    return matches[0] if len(matches) == 1 else None
+    return None if name is None else find_columns(frame, [name])[name]
 
 
 def require_column(frame: pl.DataFrame, name: str, purpose: str) -> pl.Series:

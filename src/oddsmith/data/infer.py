@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from oddsmith.data.conversion import convert, spelling_shown
-from oddsmith.data.dates import read_dates
-from oddsmith.data.numbers import read_numbers
+from oddsmith.data.dates import DATE_START, read_dates
+from oddsmith.data.numbers import NUMBER_START, read_numbers
 from oddsmith.data.spelling import Spelling, read_each, tidied
 from oddsmith.data.table import Kind
 from oddsmith.errors import DataError
@@ -56,12 +56,16 @@ def _kind_of_values(values: pl.Series) -> Kind:
     written = tidied(_sample(values)).drop_nulls()
     if written.is_empty():
         return "level"
-    if written.str.contains(r"^[-+(]?\D{0,4}\d|^-?inf").mean() >= _MOSTLY and _are_numbers(written):  # type: ignore[operator]
+    if _mostly(written, NUMBER_START) and _are_numbers(written):
         is_code = values.str.contains(r"^\s*(0\d+|\+\d{7,}|\d{19,})\s*$").any()
         return "level" if is_code else "number"
     if _are_dates(written.gather_every(1 + len(written) // 500)):
         return "date"
     return "text" if _is_prose(_sample(values)) else "level"
+
+
+def _mostly(written: pl.Series, pattern: str) -> bool:
+    return bool(written.str.contains(pattern).sum() >= _MOSTLY * len(written))
 
 
 def _are_numbers(written: pl.Series) -> bool:
@@ -75,7 +79,7 @@ def _are_numbers(written: pl.Series) -> bool:
 
 
 def _are_dates(written: pl.Series) -> bool:
-    if written.str.contains(r"\d").sum() < _MOSTLY * len(written):
+    if not _mostly(written, DATE_START):
         return False
     try:
         return read_dates(written, None).count() >= _MOSTLY * len(written)
@@ -87,12 +91,12 @@ def _is_prose(written: pl.Series) -> bool:
     """Sentences are long and varied. Short ones differ from names in their lower-case words."""
     distinct = written.unique()
     variety = len(distinct) / len(written)
+    if len(distinct) < 10 or (variety < 0.1 and len(distinct) < 2000):
+        return False
     spaced = distinct.str.count_matches(r"\S*\p{L}\S*")
     unspaced = distinct.str.count_matches(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
     words = np.mean((spaced + unspaced / 2).to_numpy())
     lower_case = np.mean(distinct.str.contains(r" \p{Ll}{2}").to_numpy())
-    if len(distinct) < 10 or (variety < 0.1 and len(distinct) < 2000):
-        return False
     return bool(words >= 6 or (words >= 2.5 and variety > 0.3 and lower_case > 0.5))
 
 

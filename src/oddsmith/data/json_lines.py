@@ -24,7 +24,8 @@ def json_pieces(path: Path, reading: Reading) -> Iterator[Source]:
             if frame.is_empty():
                 raise DataError("the file has no rows. Check that it is the right one.")
             # A record may leave out a key whose value is missing.
-            frame = frame.with_columns(pl.lit(None).alias(n) for n in names if n not in frame)
+            present = set(frame.columns)
+            frame = frame.with_columns(pl.lit(None).alias(n) for n in names if n not in present)
             yield Source(frame, [(path, start + frame.height)], start=start)
             start, names = start + frame.height, frame.columns
 

@@ -6,6 +6,7 @@ from oddsmith.data.spelling import Decimal, first_row, select, tidied
 from oddsmith.errors import DataError
 
 _CURRENCY = r"(?:us|[rac])?\p{Sc}|円|元|\b(?:usd|eur|gbp|jpy|chf|cny)\b"
+NUMBER_START = rf"^\W*(?:{_CURRENCY})?\W*\d|^[-+]?inf"  # A quick test, of tidied values.
 _EXPONENT = r"(?:e[-+]?\d+)?"
 _SPELLINGS: dict[Decimal, str] = {
     ".": rf"^[-+]?(?:\d*|[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}})(?:\.\d*)?{_EXPONENT}$|^[-+]?inf",

@@ -11,7 +11,7 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import convert, spelling_shown
-from oddsmith.data.frames import find_column
+from oddsmith.data.frames import find_columns
 from oddsmith.data.levels import as_keys, as_levels, by_frequency, key_of, level_of
 from oddsmith.data.spelling import MISSING_MARKS, Spelling, read_each
 from oddsmith.data.table import Feature, Kind, Table
@@ -20,7 +20,7 @@ from oddsmith.errors import AbsentColumnError, listed
 
 _TRUTH = {"true": ("yes", "y", "t", "1"), "false": ("no", "n", "f", "0")}
 _MOST_RANKED_LEVELS = 255
-_ROWS_WORTH_NARROWING = 200_000
+_CELLS_WORTH_NARROWING = 5_000_000
 _LARGEST = 1e37  # Infinities keep their order, and stay finite in 32 bits.
 MICROSECONDS_A_DAY = 86_400e6
 
@@ -138,7 +138,7 @@ class Schema:
 
     def conform(self, frame: pl.DataFrame, spelling: Spelling | None = None) -> pl.DataFrame:
         """The columns that the model reads, under their stored names and kinds."""
-        found = {c.name: find_column(frame, c.name) for c in self.modelled}
+        found = find_columns(frame, (column.name for column in self.modelled))
         if absent := [name for name, match in found.items() if match is None]:
             error = AbsentColumnError(
                 f"the model needs {listed(absent)}, which the data lacks (it has "
@@ -160,7 +160,7 @@ class Schema:
 
     def encode(self, typed: pl.DataFrame, rows: Array | None = None) -> Table:
         height = typed.height if rows is None else len(rows)
-        narrow = height > _ROWS_WORTH_NARROWING and all(
+        narrow = height * len(self.modelled) > _CELLS_WORTH_NARROWING and all(
             _fits_32_bits(column, typed.get_column(column.name)) for column in self.modelled
         )
         values = np.empty((height, len(self.modelled)), np.float32 if narrow else float, order="F")

@@ -10,7 +10,7 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import convert, spelling_shown
-from oddsmith.data.frames import find_column, require_column
+from oddsmith.data.frames import find_column, find_columns, require_column
 from oddsmith.data.labels import UNLABELLED, Classes, as_column, as_flags
 from oddsmith.data.levels import as_keys
 from oddsmith.data.schema import Column, Schema, steadied
@@ -44,10 +44,11 @@ class LogReader:
         """Other columns of the model are kept where present: they tell events apart."""
         spelling = spelling.over(spelling_shown(frame)).over(self.schema.spelling)
         columns = {self.time: as_times(require_column(frame, self.time, "the time"), spelling)}
+        matches = find_columns(frame, (column.name for column in self.schema.columns))
         for column in self.schema.columns:
             if column.name in self.needed:
                 values = require_column(frame, column.name, "the history features")
-            elif column.kind != "ignored" and (found := find_column(frame, column.name)):
+            elif column.kind != "ignored" and (found := matches[column.name]):
                 values = frame.get_column(found)
             else:
                 continue

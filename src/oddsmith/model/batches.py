@@ -10,7 +10,7 @@ import polars as pl
 
 from oddsmith.data.conversion import spelling_shown
 from oddsmith.data.files import fit_together, parquet_pieces, read_pieces, read_source
-from oddsmith.data.frames import find_column, folded_name
+from oddsmith.data.frames import find_columns, folded_name
 from oddsmith.data.output import beside
 from oddsmith.data.references import once_each
 from oddsmith.data.source import Reading, Source
@@ -88,16 +88,11 @@ class Batch:
     def _streamed(self, reading: Reading) -> Iterator[tuple[Source, Rows]]:
         """What one piece of a file shows of its spelling holds for the later ones."""
         schema, used = self.model.schema, Spelling()
+        parsed = [column.name for column in schema.modelled if column.kind in ("number", "date")]
         for piece in read_pieces(self.paths, reading):
             with piece.blamed() as frame:
-                parsed = (
-                    find_column(frame, c.name)
-                    for c in schema.modelled
-                    if c.kind in ("number", "date")
-                )
-                shown = spelling_shown(
-                    pl.DataFrame([frame.get_column(n) for n in parsed if n]), 10**6
-                )
+                found = (frame.get_column(n) for n in find_columns(frame, parsed).values() if n)
+                shown = spelling_shown(pl.DataFrame(list(found)), 10**6)
                 if piece.start:
                     _require_same(reading.spelling.over(shown), used)
                 used = reading.spelling.over(shown).over(used if piece.start else schema.spelling)

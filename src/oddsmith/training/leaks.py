@@ -4,7 +4,7 @@ import shlex
 
 import numpy as np
 
-from oddsmith.arrays import Array, log_losses, logit
+from oddsmith.arrays import Array
 from oddsmith.errors import DataError, listed
 from oddsmith.training.sample import Sample
 
@@ -36,7 +36,7 @@ def require_no_leak(sample: Sample, trusted: list[str], seed: int) -> None:
         if feature.name not in trusted:
             values = values[rows]
             absent = np.isnan(values).astype(int)
-            if explained_share(absent, labels, weights, halves) >= _EXPLAINED:
+            if absent.any() and explained_share(absent, labels, weights, halves) >= _EXPLAINED:
                 found[feature.name] = f"whether {feature.name!r} is empty"
             elif feature.nature != "text":
                 bins = (
@@ -58,20 +58,16 @@ def require_no_leak(sample: Sample, trusted: list[str], seed: int) -> None:
 
 def _bins(values: Array, labels: Array) -> Array:
     """By the quantiles of each class, so that a rare one gets bins of its own. An edge is a bin."""
-    known = [values[(labels == label) & ~np.isnan(values)] for label in (0, 1)]
-    edges = np.unique([np.quantile(side, _EDGES, method="lower") for side in known if len(side)])
+    known = [np.sort(values[(labels == label) & ~np.isnan(values)]) for label in (0, 1)]
+    edges = np.unique([side[(_EDGES * (len(side) - 1)).astype(int)] for side in known if len(side)])
     bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
     return np.where(np.isnan(values), 2 * len(edges) + 1, bins)
 
 
 def explained_share(bins: Array, labels: Array, weights: Array, halves: Array) -> float:
     """The share of the log loss that the bins' rates remove, each half judged by the other."""
-    prior, size, step = (
-        np.average(labels, weights=weights),
-        int(bins.max()) + 1,
-        0.5 * weights.min(),
-    )
-    own, other = bins + size * halves, bins + size * (1 - halves)
-    positives, rows = (np.bincount(own, w, 2 * size)[other] for w in (weights * labels, weights))
-    left = weights @ log_losses(logit((positives + step * prior) / (rows + step)), labels)
-    return float(1 - left / (weights @ log_losses(logit(prior), labels)))
+    size, step = int(bins.max()) + 1, 0.5 * weights.min()
+    cells = np.bincount(2 * (bins + size * halves) + labels, weights, 4 * size).reshape(2, size, 2)
+    prior = cells.sum(axis=(0, 1)) / cells.sum()
+    rates = (cells[::-1] + step * prior) / (cells[::-1].sum(axis=2, keepdims=True) + step)
+    return float(1 - (cells * np.log(rates)).sum() / (cells * np.log(prior)).sum())
