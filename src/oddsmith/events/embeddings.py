@@ -1,6 +1,5 @@
 """A short vector for each level, from what it occurs with. No label is read."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -85,7 +84,6 @@ def _factor_matrix(
 ) -> list[Array]:
     from scipy.sparse import csr_array
     from sklearn.decomposition import NMF, LatentDirichletAllocation
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.utils.extmath import randomized_svd
 
     matrix = csr_array((amounts, tuple(side.astype(np.int32) for side in places)), sizes)
@@ -96,9 +94,8 @@ def _factor_matrix(
         left, strengths, right = randomized_svd(matrix, size, random_state=seed)
         return [left * np.sqrt(strengths), right.T * np.sqrt(strengths)]
     if settings.method == "nmf":
-        model = NMF(size, init="nndsvda", max_iter=100, random_state=seed)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return [model.fit_transform(matrix), model.components_.T]
+        model = NMF(size, init="nndsvda", max_iter=100, tol=0, random_state=seed)
+        return [model.fit_transform(matrix), model.components_.T]
     model = LatentDirichletAllocation(size, max_doc_update_iter=30, random_state=seed)
     model.fit(matrix[:: 1 + sizes[0] // _LDA_DOCUMENTS])
     return [model.transform(matrix), (model.components_ / model.components_.sum(axis=0)).T]

@@ -55,6 +55,10 @@ class Arithmetic:
         first, second = (np.array(pairs, int).reshape(-1, 2) for pairs in (differences, ratios))
         return cls(first, second, features)
 
+    @property
+    def ratio_features(self) -> list[Feature]:
+        return self.features[len(self.differences) :]
+
     def transform(self, table: Table) -> Array:
         """A ratio is kept as a / (|a| + |b|), which has its order and is finite where b is 0."""
         left, right = (table.values[:, side].astype(float) for side in self.differences.T)

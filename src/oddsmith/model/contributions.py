@@ -107,7 +107,7 @@ class Explainer:
             return 1 / len(sources)
         edges = (profile.columns[source].edges for source in sources)
         moved = table.values[:, sources] - (usual := [np.median(e) if len(e) else 0 for e in edges])
-        if features[number].name == " / ".join(features[number].sources):
+        if features[number] in self.model.ratios:
             moved /= np.abs(usual) + np.abs(moved + usual) + 1e-300
         net = moved[:, 0] - moved[:, 1]
         first = np.nan_to_num(moved[:, 0] / np.where(net == 0, np.nan, net), nan=0.5).clip(0, 1)

@@ -74,6 +74,12 @@ class Model:
         builders = self.schema, self.history, self.text, *self.derivations, *self.encodings
         return [feature for builder in builders if builder for feature in builder.features]
 
+    @cached_property
+    def ratios(self) -> set[Feature]:
+        """Features that hold a / b as a / (|a| + |b|)."""
+        found = (one for one in self.derivations if isinstance(one, Arithmetic))
+        return {feature for one in found for feature in one.ratio_features}
+
     @property
     def log_reader(self) -> LogReader:
         assert self.history

@@ -49,7 +49,7 @@ def drivers(model: Model) -> dict[str, Any]:
 def _written(model: Model, feature: Feature, value: float) -> str:
     if feature.nature == "date" or (feature.levels and feature.sources == (feature.name,)):
         return model.schema.written(feature, value)
-    if feature.role == "arithmetic" and feature.name == " / ".join(feature.sources):
+    if feature in model.ratios:
         value /= max(1 - abs(value), 1e-9)  # It is kept as a share of the two.
     return f"{value:,.0f}" if 10_000 <= abs(value) < 1e12 else f"{value:.4g}".replace("e+0", "e")
 
