@@ -160,6 +160,44 @@ def test_the_networks_gradient_matches_differences():
             assert gradient[place] == pytest.approx((after - before) / 1e-6, abs=1e-4)
 
 
+def test_the_gates_gradient_matches_differences():
+    rng = np.random.default_rng(0)
+    first, pull = rng.normal(size=(2, 4, 5)).astype(np.float32)
+    gates, gradient = network.Gates(first), pull.copy()
+    gates.split(gradient)
+    before = (gates.layer * pull).sum()
+    for values, found in ((first, gradient), (gates.state[0], gates.state[1])):
+        for place in np.ndindex(values.shape):
+            values[place] += 1
+            gates.fold()
+            values[place] -= 1
+            assert found[place] == pytest.approx((gates.layer * pull).sum() - before, abs=1e-4)
+
+
+def test_gates_and_ramps_find_a_step_among_noise():
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(size=(3000, 60)).astype(np.float32)
+    labels = (rng.logistic(size=3000) < 3 * (abs(values[:, 0] - 1) < 0.4) - 2).astype(np.int8)
+    features, library = [Feature(str(n), "number", ()) for n in range(60)], learner("network")
+    given = Lesson(features, Rows(values[:1000], labels[:1000], np.ones(1000, np.float32)), None, 0)
+
+    def auc(**settings):
+        fitted = library.fit(given, library.defaults | settings, Watch(8, 99)).after(8)
+        return roc_auc_score(labels[1000:], fitted.predict(values[1000:]))
+
+    assert auc(ramps=4, gate_rate=6, ranked=False) > auc() + 0.1
+
+
+def test_straightened_scores_keep_sums_and_hold_outliers_in():
+    values = np.random.default_rng(0).uniform(size=(5000, 3)).astype(np.float32)
+    values[:20, 1], values[:, 2] = 1e30, 7
+    scores = NormalScores.fit(values, np.arange(3)).straightened().transform(values)
+    np.testing.assert_allclose(scores[:, 0], (values[:, 0] - 0.5) * 12**0.5, atol=0.15)
+    assert scores[20:, 1].std() == pytest.approx(1, abs=0.1)
+    assert scores[:, 1].max() <= 5
+    assert not scores[:, 2].any()
+
+
 @given(seed=st.integers(0, 10**6))
 def test_adam_matches_its_definition(seed):
     state = np.random.default_rng(seed).random((5, 20), np.float32)

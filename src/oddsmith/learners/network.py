@@ -15,6 +15,8 @@ from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
 from oddsmith.learners.network_scoring import Inputs, Network
 
 _FEWEST_STEPS = 16  # In a round, so that tiny tables do not stop before they start.
+_GATES_START = 0.15
+_GATE_DECAY = 0.7
 
 
 def _forward(layers: list[Array], values: Array) -> Array:
@@ -69,9 +71,31 @@ def adam_step(state: Array, rate: float, shrink: float, blend: float) -> None:
         averaged[i] += single(blend) * (weights[i] - averaged[i])
 
 
+class Gates:
+    """A factor for each input, which starts small and learns fast, so that noise stays quiet.
+
+    `layer` is the first layer with the factors folded in, as the kept network has it too.
+    """
+
+    def __init__(self, first: Array) -> None:
+        self._first, self.layer = first, first.copy()
+        self.state = np.zeros((5, len(first) - 1), np.float32)
+        self.state[0] = _GATES_START
+        self.fold()
+
+    def fold(self) -> None:
+        np.multiply(self._first[:-1], self.state[0, :, None], out=self.layer[:-1])
+        self.layer[-1] = self._first[-1]
+
+    def split(self, gradient: Array) -> None:
+        """Turn the gradient of `layer` into the first layer's own, and note the factors'."""
+        np.einsum("ij,ij->i", gradient[:-1], self._first[:-1], out=self.state[1])
+        gradient[:-1] *= self.state[0, :, None]
+
+
 def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
     rng, rows, valid = np.random.default_rng(lesson.seed), lesson.train, lesson.valid
-    inputs = Inputs.fit(lesson)
+    inputs = Inputs.fit(lesson, settings["ranked"], settings["ramps"])
     pieces, labels = spans(len(rows.labels), 2**15), rows.labels.astype(np.float32)
     values = np.empty((len(labels), inputs.transform(rows.inputs[:1]).shape[1]), np.float32)
     for piece in pieces:
@@ -92,6 +116,9 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
     # Masks are windows on one random table: drawing new ones would cost more than the step.
     tables = [(rng.random((4 * size, w)) < keep) / np.float32(keep) for w in settings["layers"]]
     rate, step, networks = settings["learning_rate"], 0, []
+    haste = settings["gate_rate"]
+    gates = Gates(layers[0]) if haste else None
+    layers[0] = gates.layer if gates else layers[0]
     while True:
         order = np.resize(rng.permutation(len(labels)), (steps, size))
         for batch, start in zip(order, rng.integers(3 * size, size=steps), strict=True):
@@ -101,8 +128,15 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
             step += 1
             unbiased = rate * np.sqrt(1 - 0.98**step) / (1 - 0.9**step)
             blend = max(3 / (step + 2), 1 / (settings["averaged_epochs"] * steps))
+            if gates:
+                gates.split(gradients[0])
+                adam_step(gates.state, haste * unbiased, 1 - haste * rate * _GATE_DECAY, blend)
             adam_step(state, unbiased, 1 - rate * settings["weight_decay"], blend)
+            if gates:
+                gates.fold()
         networks.append(Network(inputs, _layers(state[4].copy(), widths), means))
+        if gates:
+            networks[-1].layers[0][:-1] *= gates.state[4, :, None]
         loss = np.nan
         if valid:
             log_odds = _forward(networks[-1].layers, valid_values)
@@ -118,6 +152,9 @@ LEARNER = Learner(
         "dropout": 0.2,
         "learning_rate": 0.003,
         "weight_decay": 0.05,
+        "ranked": True,
+        "ramps": 0,
+        "gate_rate": 0.0,
         "batch": 256,
         "averaged_epochs": 2.0,
     },

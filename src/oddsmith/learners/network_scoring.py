@@ -17,7 +17,7 @@ _NO_SUCH_EVENT = 3.0
 
 @dataclass(frozen=True)
 class Inputs:
-    """Normal scores, flags for missing values, and the most frequent levels one-hot.
+    """Scaled numbers and their ramps, flags for missing values, and the commonest levels one-hot.
 
     A missing number takes its column's `fill`: the mean, which is 0 on this scale. A missing
     gap means that there was no such event, so it counts as longer than any other.
@@ -30,7 +30,7 @@ class Inputs:
     hot_codes: Array
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
+    def fit(cls, lesson: Lesson, ranked: bool = True, ramps: int = 0) -> Self:
         inputs, features = lesson.train.inputs, lesson.features
         numbers = np.flatnonzero([not feature.levels for feature in features])
         hot = [
@@ -38,9 +38,17 @@ class Inputs:
             for column, feature in enumerate(features)
             for code in range(min(feature.levels, _ONE_HOT_LEVELS))
         ]
+        normal = NormalScores.fit(inputs, numbers)
+        own = np.array([features[column].role == "number" for column in numbers], bool)
+        parts = [normal if ranked else normal.straightened(), *normal.ramps(ramps, own)]
+        scores = NormalScores.joined([(np.arange(len(features)), part) for part in parts])
+        fill = np.concatenate(
+            [np.full(len(numbers), _NO_SUCH_EVENT), *(part.scores[:, -1] for part in parts[1:])]
+        )
+        gaps = [features[column].nature == "gap" for column in scores.columns]
         return cls(
-            NormalScores.fit(inputs, numbers),
-            np.array([_NO_SUCH_EVENT * (features[n].nature == "gap") for n in numbers], np.float32),
+            scores,
+            np.where(gaps, fill, 0).astype(np.float32),
             np.flatnonzero(np.isnan(inputs).any(axis=0)),
             *np.array(hot, np.int32).reshape(-1, 2).T,
         )

@@ -1,7 +1,7 @@
 """Numbers put on one scale, for the learners that are not trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,10 @@ from oddsmith.jit import kernel
 
 _KNOTS = 32
 _MOST_ROWS = 20_000
+_PLACES = np.linspace(-3, 3, _KNOTS)
+_DENSITY = np.exp(-(_PLACES**2) / 2) / np.exp(-(_PLACES**2) / 2).sum()  # Rows near each knot.
+_OUTLYING = 3  # Knots at each end, beyond which lie about 1% of rows.
+_FARTHEST = 5
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class NormalScores:
     def fit(cls, inputs: Array, columns: Array) -> Self:
         from scipy.special import ndtr, ndtri
 
-        shares = ndtr(np.linspace(-3, 3, _KNOTS))
+        shares = ndtr(_PLACES)
         knots, scores = np.zeros((2, len(columns), _KNOTS), np.float32)
         for place, column in enumerate(columns):
             values = np.sort(inputs[:: 1 + len(inputs) // _MOST_ROWS, column])
@@ -34,6 +38,29 @@ class NormalScores:
                 ranks = sum(np.searchsorted(values, knots[place], s) for s in ("left", "right"))
                 scores[place] = ndtri(ranks / (2 * len(values)))
         return cls(columns, knots, scores)
+
+    def straightened(self) -> Self:
+        """In standard deviations instead, which keeps sums and differences of columns straight.
+
+        Outliers are held in: hard for the mean and the deviation, and softly in the scores.
+        """
+        knots = self.knots.astype(float)
+        low, high = knots[:, [_OUTLYING]], knots[:, [-1 - _OUTLYING]]
+        held = np.where(low < high, knots.clip(low, high), knots)
+        mean = (held @ _DENSITY)[:, None]
+        deviation = np.sqrt((held - mean) ** 2 @ _DENSITY)[:, None]
+        scores = (knots - mean) / np.where(np.ptp(held, axis=1)[:, None] > 0, deviation, np.inf)
+        return replace(self, scores=(scores / np.hypot(1, scores / _FARTHEST)).astype(np.float32))
+
+    def ramps(self, count: int, chosen: Array) -> list[Self]:
+        """The chosen columns again, each time rising over one stretch of the scale."""
+        chosen = chosen & (np.count_nonzero(np.diff(self.knots), axis=1) >= count)
+        found = []
+        for middle in np.linspace(-2, 2, 2 * count + 1)[1::2]:
+            scores = np.clip((self.scores[chosen] - middle) * count / 2, -1, 1)
+            scores = (scores - (scores @ _DENSITY)[:, None]).astype(np.float32)
+            found.append(type(self)(self.columns[chosen], self.knots[chosen], scores))
+        return found
 
     @classmethod
     def joined(cls, parts: Sequence[tuple[Array, "NormalScores"]]) -> Self:
