@@ -14,6 +14,7 @@ def commands(data, keep, peers_python):
     comparison = "--target", "target", "--positive", "australian=0", "--time-budget", 400
     scripts = {
         "tables": [tables, *kept, "autogluon:300"],
+        "other_tables": [data / "other_tables", *kept, "autogluon:300"],
         "scoring": [tables, *kept, "autogluon:300"],
         "reasons": [tables, *kept],
         "event_models": [data / "events", *kept, "autogluon:60"],
@@ -24,14 +25,15 @@ def commands(data, keep, peers_python):
         "large_table": [*peer],
         "large_log": [keep / "log"],
         "search": [tables, *kept],
-        **{name: [tables] for name in ("cuts", "loan_stack", "cluster")},
+        **{name: [tables] for name in ("budgets", "cuts", "loan_stack", "cluster")},
         **{
             name: []
             for name in ("event_features", "out_of_core", "reading", "honesty", "interfaces")
         },
     }
     found = {
-        name: [Path(__file__).with_name(f"{name}.py"), *given] for name, given in scripts.items()
+        name: [Path(__file__).with_name(f"{name.removeprefix('other_')}.py"), *given]
+        for name, given in scripts.items()
     }
     return found | {"comparison": ["-m", "oddsmith", "compare", *compared, *comparison]}
 
@@ -39,7 +41,7 @@ def commands(data, keep, peers_python):
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("names", nargs="*", help="such as tables or screening")
-    arguments.add_argument("--data", type=Path, required=True, help="has tables, events and text")
+    arguments.add_argument("--data", type=Path, required=True, help="see docs/benchmarks.md")
     arguments.add_argument("--keep", type=Path, required=True, help="for models and peers' results")
     arguments.add_argument("--peers-python", required=True, help="a Python that has AutoGluon")
     options = arguments.parse_args()

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scenarios import inputs, small
+from scenarios import inputs, only, small
+from sklearn.metrics import roc_auc_score
 
 from oddsmith import Classifier
 from oddsmith.data.schema import Column, Schema
@@ -17,6 +18,8 @@ from oddsmith.features.screening import screen
 from oddsmith.features.significance import level_z
 from oddsmith.model.stack import Stack
 from oddsmith.recipes.schema import Encodings
+from oddsmith.training.sample import Sample
+from oddsmith.training.shortlist import Shortlist
 
 
 def table(*columns):
@@ -113,3 +116,45 @@ def test_arithmetic_pairs_the_numbers_that_move_together():
     np.testing.assert_allclose(difference, values[:, 1] - values[:, 2], rtol=1e-6)
     np.testing.assert_allclose((ratio / (1 - ratio))[1:], values[1:, 1] / values[1:, 2], rtol=1e-5)
     assert ratio[0] == 0
+
+
+def sample_of(rows, labels):
+    ones = np.ones(len(labels))
+    return Sample(np.arange(len(labels)), rows, labels.astype(np.int8), ones, np.ones(2), None)
+
+
+def test_a_shortlist_finds_slopes_and_bends_beside_many_copies_of_one_column():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(300, 3000))
+    columns[3:100] = columns[0] + 0.1 * columns[3:100]
+    labels = rng.logistic(size=3000) < 2 * columns[0] + 0.5 * columns[1] + 0.5 * columns[2] ** 2
+    rows = table(*columns)
+    surplus = Shortlist(sample_of(rows, labels), 20, rng).surplus(np.arange(3000))
+    kept = {int(feature.name) for feature in {*rows.features} - surplus}
+    assert len(kept) == 20
+    assert {1, 2} < kept
+    assert kept & {0, *range(3, 100)}
+
+
+def test_a_shortlist_reads_no_label_outside_its_fold():
+    rng = np.random.default_rng(0)
+    rows, labels = table(*rng.normal(size=(200, 400))), rng.random(400) < 0.3
+    changed = np.append(labels[:300], rows.values[300:, 7] > 0)
+    first, second = (
+        Shortlist(sample_of(rows, y), 10, rng).surplus(np.arange(300)) for y in (labels, changed)
+    )
+    assert first == second
+
+
+def test_a_wide_table_is_narrowed_to_its_budget_and_its_plan_repeats_that():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(900, 1500))
+    labels = rng.logistic(size=900) < 2 * values[:, 1400]
+    recipe = only("ridge", time_budget=20)
+    model = Classifier(recipe, n_jobs=1).fit(values[:600], labels[:600])
+    assert model.model_.plan.sampling.columns < 200
+    assert any("1,500 columns" in note for note in model.summary_["notes"])
+    scores = model.predict_proba(values[600:])
+    assert roc_auc_score(labels[600:], scores[:, 1]) > 0.75
+    again = Classifier(model.model_.plan).fit(values[:600], labels[:600])
+    np.testing.assert_allclose(again.predict_proba(values[600:]), scores, atol=1e-9)

@@ -18,6 +18,7 @@ from sklearn.metrics import roc_auc_score
 import oddsmith
 from oddsmith.arrays import logit
 from oddsmith.execution import Deadline
+from oddsmith.model.file import FORMAT
 from oddsmith.recipes import as_toml, built_in
 from oddsmith.recipes.schema import Sampling
 from oddsmith.training.fold_features import FeatureMaker
@@ -212,7 +213,7 @@ def test_7_the_positive_class_is_not_the_alphabets_choice(scenario, model):
 def test_8_a_model_is_one_file_of_plain_data(saved):
     assert [path.name for path in saved.parent.iterdir()] == [saved.name]
     with zipfile.ZipFile(saved) as archive:
-        assert json.loads(archive.read("format.json"))["format"] == 1
+        assert json.loads(archive.read("format.json"))["format"] == FORMAT
         for name in archive.namelist():
             if name.endswith(".json"):
                 json.loads(archive.read(name))

@@ -30,7 +30,9 @@ def answers(model, rows):
     }
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.oddsmith")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.oddsmith")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
 def test_a_saved_model_gives_its_scores(path, tmp_path):
     model, rows = opened(path)
     found = answers(model, rows)

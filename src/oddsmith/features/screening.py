@@ -6,12 +6,13 @@ T = sum over groups of w * (sum of r_i * r_j, i != j). Its spread is taken from 
 so that with rare positives one chance meeting of two of them cannot give a large z.
 """
 
+from collections.abc import Collection
 from itertools import combinations
 
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.data.table import Table
+from oddsmith.data.table import Feature, Table
 from oddsmith.features.keys import Key
 from oddsmith.recipes.schema import Encodings
 
@@ -51,9 +52,10 @@ def screen(
     settings: Encodings,
     rng: np.random.Generator,
     forward: bool = False,
+    left_out: Collection[Feature] = (),
 ) -> list[Key]:
     """The keys worth encoding, judged on `rows` alone."""
-    most = min(MOST_ROWS, max(2000, _MOST_CELLS // len(table.features)))
+    most = min(MOST_ROWS, max(2000, _MOST_CELLS // (len(table.features) - len(left_out))))
     if len(rows) > most:
         rows = np.sort(rng.choice(rows, most, replace=False))
     centred = labels[rows] - labels[rows].mean()
@@ -66,6 +68,8 @@ def screen(
         derived = feature.nature in ("history", "gap", "text") or feature.role == "arithmetic"
         if derived or (feature.nature == "date" and forward) or constrained & {*feature.sources}:
             continue
+        if feature in left_out:
+            continue
         values = table.values[rows, column]
         exact = _numbered(values)
         distinct = int(exact.max()) + 1
@@ -75,9 +79,8 @@ def screen(
         elif not feature.levels and distinct > _BINS:
             ranks = np.cumsum(np.bincount(exact)) - np.bincount(exact) / 2
             bins = np.where(np.isnan(values), _BINS, (ranks * _BINS / len(rows)).astype(int)[exact])
-            bins[exact == np.bincount(exact).argmax()] = (
-                _BINS + 1
-            )  # One spike, as at 0, is no code.
+            # One spike, as at 0, is no code.
+            bins[exact == np.bincount(exact).argmax()] = _BINS + 1
             z = likeness(exact, centred - _group_means(bins, centred), variance)
             if z > settings.z:
                 codes[column] = z

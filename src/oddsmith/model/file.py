@@ -6,7 +6,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ from oddsmith.model.model import Model
 
 State = TypeVar("State")
 
-FORMAT = 1
+FORMAT = 2  # It adds settings to the plan, all with defaults, so format 1 is read as it is.
 MOST_BYTES = 4 * 2**30
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -100,10 +100,18 @@ def _require_supported(archive: zipfile.ZipFile, path: Path) -> None:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
-    content = io.BytesIO(archive.read(name))
-    np.lib.format.read_magic(content)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(content)
-    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize > len(content.getbuffer()):
+    content = archive.read(name)
+    start = 10 + int.from_bytes(content[8:10], "little")
+    shape, dtype = _described(content[:start])
+    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(content) - start:
         raise ValueError(f"{name} is not a whole array of numbers")
-    content.seek(0)
-    return np.load(content, allow_pickle=False)
+    return np.frombuffer(content, dtype, offset=start).reshape(shape).copy()
+
+
+@lru_cache(256)  # Parsing a header takes longer than reading most arrays, and folds repeat them.
+def _described(header: bytes) -> tuple[tuple[int, ...], np.dtype]:
+    np.lib.format.read_magic(stream := io.BytesIO(header))
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
+    if by_column:
+        raise ValueError("an array is stored by column")
+    return shape, dtype

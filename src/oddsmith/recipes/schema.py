@@ -114,6 +114,7 @@ class FeatureSpec(Section):
 class Sampling(Section):
     majority: Share = 1.0
     minority: Share = 1.0
+    columns: PositiveInt | None = None
     adapt: bool = True
 
 
@@ -206,6 +207,7 @@ class Member(Section):
     bags: int = Field(1, ge=1, le=100)
     share: PositiveFloat = 1.0
     spare: bool = False
+    over_time: bool = True
     search: Search | None = None
     select: Select | None = None
     nests: int = Field(2, ge=2)

@@ -164,12 +164,13 @@ def _unseen_rows(prepared: Prepared, ground: Groundwork) -> Array:
 
 
 def _closing_seconds(prepared: Prepared, ground: Groundwork, job: Job) -> float:
-    """Time kept back for stacking, and for scoring the rows that were held out."""
+    """Time kept back for stacking, describing the columns, and scoring the held-out rows."""
     validated = min(len(ground.sample.labels), sum(len(data.fold.valid) for data in ground.folds))
     scored = len(_unseen_rows(prepared, ground)) if job.score_every_row else 0
     if prepared.test_start is not None:
         scored += min(int(np.count_nonzero(prepared.later)), _MOST_TEST_ROWS)
-    return 0.25 + 4e-6 * validated + min(3e-5 * scored / job.threads, job.budget / 3)
+    described = 2e-4 * len(ground.schema.modelled)
+    return 0.25 + 4e-6 * validated + described + min(3e-5 * scored / job.threads, job.budget / 3)
 
 
 def _stacked(

@@ -1,6 +1,6 @@
 """Each fold's features. Whatever reads labels is chosen and fitted inside the fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from oddsmith.model.model import Encoding
 from oddsmith.recipes.schema import Encodings, Recipe, Role, Significant
 from oddsmith.training.sample import Sample
 from oddsmith.training.selection import helpful_keys
+from oddsmith.training.shortlist import Shortlist
 from oddsmith.training.splits import Fold, inner_folds, lessons
 
 Level = tuple[Key, int]
@@ -29,6 +30,7 @@ class FoldFeatures:
     columns: dict[Feature, Array]
     keys: list[Key]
     marked: list[Level]
+    left_out: frozenset[Feature]
 
     def having(self, roles: list[Role]) -> list[Feature]:
         return [feature for feature in self.columns if feature.role in roles]
@@ -57,21 +59,26 @@ class FeatureMaker:
             sample.table, sample.labels, sample.weights, roles, sample.companions, self.forward
         )
         self._indicators: dict[Level, tuple[Feature, Array]] = {}
+        most, rng = recipe.sampling.columns, np.random.default_rng([seed, 10])
+        self._shortlist = Shortlist(sample, most, rng) if most else None
 
     def for_fold(self, number: int, fold: Fold, own: dict[Feature, Array]) -> FoldFeatures:
         """`own` columns take the place of the table's."""
         sample, rng = self.sample, np.random.default_rng([self.seed, 1, number])
-        columns = sample.columns() | own
-        keys = self._keys(self.recipe.encodings, fold, rng) if self.recipe.encodings else []
+        if self._shortlist:
+            sample = replace(sample, left_out=self._shortlist.surplus(fold.train))
+        columns = {
+            feature: own.get(feature, values) for feature, values in sample.columns().items()
+        }
+        encodings, significant = self.recipe.encodings, self.recipe.significant
+        keys = self._keys(encodings, sample, fold, rng) if encodings else []
         taught = lessons(sample, fold, rng) if keys else []
         for key in keys:
             for feature in self.encoder.features(key):
                 columns[feature] = self.encoder.column(key, feature.role, taught)
-        marked = (
-            self._marked(self.recipe.significant, keys, fold) if self.recipe.significant else []
-        )
+        marked = self._marked(significant, sample, keys, fold) if significant else []
         columns.update(map(self._indicator, marked))
-        return FoldFeatures(fold, columns, keys, marked)
+        return FoldFeatures(fold, columns, keys, marked, sample.left_out)
 
     def for_scoring(self, folds: list[FoldFeatures]) -> list[Encoding]:
         """One set of encodings, refitted on all rows, that serves every fold's models."""
@@ -85,29 +92,31 @@ class FeatureMaker:
             encodings.append(Indicators(keys, hashes, [self._indicator(one)[0] for one in marked]))
         return encodings
 
-    def _keys(self, settings: Encodings, fold: Fold, rng: np.random.Generator) -> list[Key]:
-        table, labels = self.sample.table, self.sample.labels
+    def _keys(
+        self, settings: Encodings, sample: Sample, fold: Fold, rng: np.random.Generator
+    ) -> list[Key]:
+        table, labels = sample.table, sample.labels
         if settings.select == "screen":
-            return screen(table, labels, fold.train, settings, rng, self.forward)
+            return screen(table, labels, fold.train, settings, rng, self.forward, sample.left_out)
         # Screening only shortens the list here. A key is kept if it improves a validated model.
         wider = {
             name: _CANDIDATES_FOR_EACH_KEPT * getattr(settings, name)
             for name in ("numbers", "pairs")
         }
         lenient = settings.model_copy(update={**wider, "z": 1.0, "pair_z": 1.0, "few_values": 2})
-        keys = screen(table, labels, fold.train, lenient, rng, self.forward)
+        keys = screen(table, labels, fold.train, lenient, rng, self.forward, sample.left_out)
         given = [key for key in keys if len(key) == 1 and table.features[key[0]].levels]
         added = {key: self.encoder.groups(key).of_row for key in keys if key not in given}
-        inner = inner_folds(self.sample, fold.train, 3, rng)
-        kept = (
-            list(helpful_keys(self.sample, inner[0], added, self.seed)) if inner and added else []
-        )
+        inner = inner_folds(sample, fold.train, 3, rng)
+        kept = list(helpful_keys(sample, inner[0], added, self.seed)) if inner and added else []
         numbers, pairs = ([key for key in kept if len(key) == size] for size in (1, 2))
         return given + sorted(numbers[: settings.numbers]) + sorted(pairs[: settings.pairs])
 
-    def _marked(self, settings: Significant, keys: list[Key], fold: Fold) -> list[Level]:
-        labels, found = self.sample.labels, {}
-        levels = [(c,) for c, feature in enumerate(self.sample.table.features) if feature.levels]
+    def _marked(
+        self, settings: Significant, sample: Sample, keys: list[Key], fold: Fold
+    ) -> list[Level]:
+        labels, features, found = sample.labels, sample.table.features, {}
+        levels = [(c,) for c, f in enumerate(features) if f.levels and f not in sample.left_out]
         for key in dict.fromkeys([*levels, *keys]):
             groups = self.encoder.groups(key)
             rows, positives = groups.total(fold.train), groups.total(fold.train, labels)

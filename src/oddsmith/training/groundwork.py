@@ -107,6 +107,12 @@ def lay_groundwork(
     maker = FeatureMaker(sample, schema, job.recipe, job.seed)
     stale = [log.as_stale_as_scored(specs, sample.rows, fold) if log else {} for fold in folds]
     built = each(lambda n: maker.for_fold(n, folds[n], stale[n]), range(len(folds)), job.threads)
+    if any(data.left_out for data in built):
+        fewest = min(len({*schema.features} - data.left_out) for data in built)
+        notes.append(
+            f"Folds kept as few as {fewest:,} of the {len(schema.features):,} columns: the most "
+            "telling ones that there was time for."
+        )
     history = History(specs, job.recipe.events.ties) if specs else None
     encodings = maker.for_scoring(built)
     return Groundwork(

@@ -92,7 +92,8 @@ class Portfolio:
         members = [
             m for m in self.job.recipe.members if all(f.having(m.inputs) for f in self.folds)
         ]
-        return [member for member in members if not self._breaks_trend(member)]
+        forward = self.sample.timeline is not None
+        return [m for m in members if (m.over_time or not forward) and not self._breaks_trend(m)]
 
     def _breaks_trend(self, member: Member) -> bool:
         constrained = any(feature.trend for feature in self.folds[0].having(member.inputs))

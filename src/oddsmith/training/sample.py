@@ -19,7 +19,7 @@ class Sample:
     """`rows` are places in the input. `kept` is the share drawn of negatives and of positives.
 
     `weights` are the user's, with a mean of 1. `companions` numbers the rows that must stay on
-    one side of every split.
+    one side of every split. Features that are `left_out` are not learnt from.
     """
 
     rows: Array
@@ -29,6 +29,7 @@ class Sample:
     kept: Array
     companions: Array | None
     timeline: Timeline | None = None
+    left_out: frozenset[Feature] = frozenset()
 
     def columns(self) -> dict[Feature, Array]:
         """The table's columns that may be learnt from. Raw time does not extrapolate."""
@@ -37,7 +38,8 @@ class Sample:
         return {
             feature: values
             for feature, values in (*pairs, *self.table.blocks.items())
-            if not (self.timeline and feature.nature == "date")
+            if feature not in self.left_out
+            and not (self.timeline and feature.nature == "date")
             and (feature.trend or constrained.isdisjoint(feature.sources))
         }
 
@@ -45,7 +47,7 @@ class Sample:
         companions = None if self.companions is None else self.companions[rows]
         timeline = self.timeline and self.timeline.part(rows)
         given = self.labels[rows], self.weights[rows], self.kept, companions, timeline
-        return Sample(self.rows[rows], self.table.part(rows), *given)
+        return Sample(self.rows[rows], self.table.part(rows), *given, self.left_out)
 
     @property
     def population_weights(self) -> Array:

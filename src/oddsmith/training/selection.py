@@ -19,14 +19,15 @@ from oddsmith.training.splits import Fold
 Candidate = TypeVar("Candidate")
 
 _BASELINE = {"learning_rate": 0.15, "num_leaves": 20, "lambda_l2": 10.0, "categorical": True}
-_BINS = 12
+BINS = 12
+_SHARES = sigmoid(np.linspace(-4, 4, BINS - 1))
 
 
 def helpful_numbers(
     sample: Sample, fold: Fold, candidates: dict[Candidate, Array], seed: int, deadline: Deadline
 ) -> Iterator[Candidate]:
-    binned = {candidate: _binned(values, fold.train) for candidate, values in candidates.items()}
-    return _greedily(sample, fold, binned, _baseline(sample, fold, 100, seed, deadline), 20, 2)
+    bins = {candidate: binned(values, fold.train) for candidate, values in candidates.items()}
+    return _greedily(sample, fold, bins, _baseline(sample, fold, 100, seed, deadline), 20, 2)
 
 
 def helpful_keys(
@@ -63,7 +64,7 @@ def _greedily(
     z: float,
 ) -> Iterator[Candidate]:
     learn, judge = sides = [
-        _Side(rows, sample, log_odds[rows]) for rows in (fold.train, fold.valid)
+        Residuals(rows, sample, log_odds[rows]) for rows in (fold.train, fold.valid)
     ]
     waiting = {
         c: (bins[fold.train], bins[fold.valid], int(bins.max()) + 1)
@@ -80,15 +81,14 @@ def _greedily(
         yield best
 
 
-def _binned(values: Array, rows: Array) -> Array:
+def binned(values: Array, rows: Array | slice) -> Array:
     """Bins by the quantiles of `rows`, finer at the ends. Missing values have the last."""
-    known = values[rows][~np.isnan(values[rows])]
-    shares = sigmoid(np.linspace(-4, 4, _BINS - 1))
-    edges = np.unique(np.quantile(known, shares, method="lower")) if len(known) else known
-    return np.where(np.isnan(values), _BINS, np.searchsorted(edges, values))
+    known = np.sort(values[rows][~np.isnan(values[rows])])
+    edges = np.unique(known[(_SHARES * (len(known) - 1)).astype(int)]) if len(known) else known
+    return np.where(np.isnan(values), BINS, np.searchsorted(edges, values))
 
 
-class _Side:
+class Residuals:
     """The slope and curvature of the log loss at some rows' current log odds."""
 
     def __init__(self, rows: Array, sample: Sample, log_odds: Array) -> None:

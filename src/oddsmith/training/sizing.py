@@ -19,13 +19,17 @@ _FEWEST_SAMPLED = 20_000
 _MAJORITY_FOR_EACH_MINORITY = 4
 _KEYS_WHEN_LARGE = 3
 _HOLDOUT_ROWS = 100_000
+_WIDE, _FEWEST_COLUMNS = 250, 150
+_ROWS_OF_OVERHEAD = 5000  # A tree's histograms of one column cost as much as this many rows.
+_COST_OF_A_SURPLUS_COLUMN = 0.1
 
 
 def resolved(prepared: Prepared, job: Job) -> Recipe:
     """The recipe with its rule, sampling and validation settled for this data and budget."""
     recipe, (negatives, positives) = job.recipe, map(int, class_counts(prepared))
     rule = job.rule or (positives > negatives and recipe.majority_rule) or recipe.rule
-    width = max(8, sum(kind not in ("id", "ignored") for kind in prepared.kinds.values()))
+    modelled = [kind for kind in prepared.kinds.values() if kind not in ("id", "ignored")]
+    width = max(8, len(modelled))
     width += recipe.events.keep if prepared.entities else 0
     for name in (name for name, kind in prepared.kinds.items() if kind == "text"):
         lengths = prepared.frame.get_column(name).str.len_bytes().fill_null(0).to_numpy()
@@ -33,21 +37,25 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
     majority, minority = max(negatives, positives), min(negatives, positives)
     seconds, every_row = job.budget * job.slots, job.score_every_row
     sampling, validation = recipe.sampling, recipe.validation
+    held = width
     if sampling.adapt:
-        sampling = _sampling(sampling, majority, minority, width, seconds / (2 if every_row else 1))
+        columns = _columns(sampling.columns, majority + minority, len(modelled), seconds)
+        width -= round((1 - _COST_OF_A_SURPLUS_COLUMN) * max(0, len(modelled) - (columns or width)))
+        sampling = sampling.model_copy(update={"columns": columns})
+        sampling = _sampling(sampling, majority, minority, width, held, seconds / (1 + every_row))
     if validation.adapt:
         rare = minority * sampling.minority
         rows = majority * sampling.majority + rare
         validation = _validation(validation, rows, rare, width, seconds, every_row)
     encodings = recipe.encodings
-    cells = (majority * sampling.majority + minority * sampling.minority) * width
-    if cells * _BYTES_FOR_A_CELL > 1.5 * memory_limit():
+    rows = majority * sampling.majority + minority * sampling.minority
+    if rows * held * _BYTES_FOR_A_CELL > 1.5 * memory_limit():
         raise DataError(
-            f"this recipe learns from {cells / width:,.0f} rows, which needs about "
-            f"{cells * _BYTES_FOR_A_CELL / 1e9:.1f} GB, more than there is. Use fewer rows or "
-            "columns, or a recipe that samples (adapt = true under [sampling])."
+            f"this recipe learns from {rows:,.0f} rows, which needs about "
+            f"{rows * held * _BYTES_FOR_A_CELL / 1e9:.1f} GB, more than there is. Use fewer rows "
+            "or columns, or a recipe that samples (adapt = true under [sampling])."
         )
-    if encodings and recipe.sampling.adapt and cells > _HOLDOUT_LOAD * seconds:
+    if encodings and recipe.sampling.adapt and rows * width > _HOLDOUT_LOAD * seconds:
         # Each key adds up to three columns, which a table this large has no time for.
         most = {
             name: min(getattr(encodings, name), _KEYS_WHEN_LARGE) for name in ("numbers", "pairs")
@@ -55,7 +63,7 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
         encodings = encodings.model_copy(update=most)
     settled = {
         "encodings": encodings,
-        "arithmetic": _arithmetic(recipe, cells / width, minority, seconds),
+        "arithmetic": _arithmetic(recipe, rows, minority, seconds),
         "sampling": sampling,
         "validation": validation,
         "rule": rule,
@@ -72,27 +80,36 @@ def _arithmetic(recipe: Recipe, rows: float, rare: int, seconds: float) -> int:
     return int(min(recipe.arithmetic, max(30, rare / 8), affordable * (affordable >= 20)))
 
 
+def _columns(asked: int | None, rows: int, given: int, seconds: float) -> int | None:
+    """The most that each fold keeps. A table that is not wide keeps all."""
+    rows = min(rows, _FEWEST_SAMPLED) + _ROWS_OF_OVERHEAD
+    affordable = int(max(_FEWEST_COLUMNS, _COMFORTABLE_LOAD * seconds / rows))
+    return min(asked or affordable, affordable) if given > _WIDE else asked
+
+
 def _sampling(
-    asked: Sampling, majority: int, minority: int, width: int, seconds: float
+    asked: Sampling, majority: int, minority: int, width: int, held: int, seconds: float
 ) -> Sampling:
-    cells = min(_MOST_LOAD * seconds, _MOST_CELLS, memory_limit() / _BYTES_FOR_A_CELL)
-    most = max(cells / width, min(_FEWEST_SAMPLED, 4e6 / width))
+    """`width` counts the columns by their time, and `held` by their memory."""
+    room = min(_MOST_CELLS, memory_limit() / _BYTES_FOR_A_CELL) / held
+    most = max(min(_MOST_LOAD * seconds / width, room), min(_FEWEST_SAMPLED, 4e6 / held))
     comfortable = min(most, max(_COMFORTABLE_LOAD * seconds / width, 2 * _FEWEST_SAMPLED))
     rare = min(minority * asked.minority, most / 2)
     common = max(comfortable - rare, _MAJORITY_FOR_EACH_MINORITY * rare)
     common = min(common, most - rare, majority * asked.majority)
-    return Sampling(majority=common / majority, minority=rare / minority, adapt=False)
+    shares = {"majority": common / majority, "minority": rare / minority}
+    return asked.model_copy(update={**shares, "adapt": False})
 
 
 def _validation(
     asked: Validation, rows: float, rare: float, width: int, seconds: float, every_row: bool
 ) -> Validation:
+    """More folds leave each model more rows, which gains more than repeating the folds does."""
     load = rows * width / seconds
-    folds, holdout = asked.folds, asked.holdout
+    fits = seconds / (1.5 + rows * width / 40_000 + rare / 300 + width / 50) if rows >= 200 else 0
+    folds = int(min(asked.folds, max(fits, 4 if load > _COMFORTABLE_LOAD else 5)))
+    holdout = asked.holdout
     if load > _HOLDOUT_LOAD and rare > 1500 and not every_row:
         holdout = min(0.2, max(_HOLDOUT_ROWS / rows, 5000 / rare))
-    elif load > _COMFORTABLE_LOAD:
-        folds = min(folds, 4)
-    one_pass = 8 + rows * width / 5000
-    repeats = 1 if rows < 200 else int(min(asked.repeats, max(1, seconds / one_pass)))
+    repeats = int(min(asked.repeats, max(1, fits / folds)))
     return Validation(folds=folds, repeats=repeats, holdout=holdout)
