@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import httpx
+import lightgbm
 import numpy as np
 import polars as pl
 from harness import run_command, show, timed
@@ -12,7 +13,7 @@ from serving import server
 
 import oddsmith
 
-SHAPES = [(2000, 20), (50_000, 20), (500_000, 20), (2000, 2000)]
+SHAPES = [(2000, 20), (50_000, 20), (500_000, 20), (2000, 2000), (20_000, 2000)]
 BUDGET = 10
 
 
@@ -41,8 +42,13 @@ def measured(table, folder):
     model, some = oddsmith.load(saved), table.head(1000)
     model.reasons(some.head(20))
     found["read"] = timed(oddsmith.read, data)[1]
-    found["Polars"] = timed(model.predict_proba, table)[1]
-    found["pandas"] = timed(model.predict_proba, table.to_pandas())[1]
+    found["polars.read_csv"] = timed(pl.read_csv, data)[1]
+    found["predict_proba, Polars"] = timed(model.predict_proba, table)[1]
+    found["predict_proba, pandas"] = timed(model.predict_proba, frame := table.to_pandas())[1]
+    frame = frame.astype(dict.fromkeys(table.select(pl.col(pl.String)).columns, "category"))
+    labels, peer = frame.pop("y"), lightgbm.LGBMClassifier(verbose=-1)
+    found["default LightGBM, fit"] = timed(peer.fit, frame, labels)[1]
+    found["default LightGBM, predict_proba"] = timed(peer.predict_proba, frame)[1]
     found["1,000 reasons"] = timed(model.reasons, some)[1]
     found["a record"] = min(
         timed(model.score_record, record)[1] for record in some.head(9).to_dicts()
@@ -58,12 +64,13 @@ def measured(table, folder):
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        show(
-            [
-                {"shape": str(shape), **measured(synthetic(*shape), Path(scratch))}
-                for shape in SHAPES
-            ]
-        )
+        found = {str(shape): measured(synthetic(*shape), Path(scratch)) for shape in SHAPES}
+    show(
+        [
+            {"seconds": job, **{shape: own[job] for shape, own in found.items()}}
+            for job in found[str(SHAPES[0])]
+        ]
+    )
 
 
 if __name__ == "__main__":

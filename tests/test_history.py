@@ -43,6 +43,14 @@ def test_auto_finds_the_planted_signal_looking_only_backward(model):
     assert not any(one.looks_ahead or hasattr(one, "target") for one in specs)
 
 
+def test_a_member_can_be_kept_to_fits_without_time():
+    members = [QUICK.members[0].model_copy(update={"over_time": False}), QUICK.members[1]]
+    recipe, table = QUICK.model_copy(update={"members": members}), loans(600)
+    for time, names in ((None, ["lightgbm", "ridge"]), ("opened", ["ridge"])):
+        fitted = Classifier(recipe, time=time).fit(inputs(table), table["y"])
+        assert [member["name"] for member in fitted.summary_["members"]] == names
+
+
 def test_overlapping_histories_count_no_event_twice(model, run):
     model.save("m")
     LATER.write_csv("later.csv")

@@ -117,6 +117,24 @@ def test_the_walk_matches_its_definition(seed, count, kept):
     assert Forest.of(trees).after(kept).predict(values).tolist() == expected
 
 
+@given(seed=st.integers(0, 10**6), count=st.integers(1, 20))
+def test_the_sweep_matches_its_definition_and_the_walk_to_the_last_bit(seed, count):
+    rng = np.random.default_rng(seed)
+    trees = [replace(random_tree(rng), left_levels={}) for _ in range(count)]
+    trees = [replace(tree, leaf_value=tree.leaf_value / 7) for tree in trees]
+    values = rng.choice([0, 1, 2, 3, 4, 9, np.nan], (600, 3)).astype(np.float32)
+    grove = Forest.together(
+        [(np.arange(3), Forest.of(trees)), (np.arange(3)[::-1], Forest.of(trees[:1]))]
+    )
+    found = grove(values)[-100:]
+    expected = [
+        sum(walk_slowly(tree, row) for tree in trees) + walk_slowly(trees[0], row[::-1])
+        for row in values[-100:]
+    ]
+    np.testing.assert_allclose(2 * found, expected, atol=1e-5)
+    assert found[-20:].tolist() == grove(values[-20:]).tolist()
+
+
 def test_trees_that_point_outside_their_arrays_are_refused():
     forest = lightgbm.LEARNER.fit(lesson(), lightgbm.LEARNER.defaults, Watch(2, 9)).after(2)
     forest.splits[0, 2] = 10**6

@@ -84,16 +84,12 @@ def _interpolate(values: Array, knots: Array, scores: Array) -> None:
     for row in range(values.shape[0]):
         for column in range(values.shape[1]):
             value = values[row, column]
-            if value != value:
-                continue
             below, step = 0, _KNOTS // 2
             while step:
                 below += step * (knots[column, below + step] <= value)
                 step //= 2
-            score = scores[column, below]
-            if below < _KNOTS - 1 and value > knots[column, below]:
-                part = (value - knots[column, below]) / (
-                    knots[column, below + 1] - knots[column, below]
-                )
-                score += part * (scores[column, below + 1] - score)
-            values[row, column] = score
+            above = min(below + 1, _KNOTS - 1)
+            past, gap = value - knots[column, below], knots[column, above] - knots[column, below]
+            part = past / gap if (past > 0) & (gap > 0) else np.float32(0)
+            score = scores[column, below] + part * (scores[column, above] - scores[column, below])
+            values[row, column] = score if value == value else value

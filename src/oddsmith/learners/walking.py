@@ -11,8 +11,10 @@ from oddsmith.jit import kernel
 if TYPE_CHECKING:
     from oddsmith.learners.forest import Forest
 
-_BLOCK = 128
+_BLOCK = 512
 _LANES = 8
+_ROWS_WORTH_SWEEPING = 48
+_SPLITS_WORTH_SWEEPING = 200  # In a tree. Past that, following each row's own path is quicker.
 
 
 class Grove:
@@ -57,15 +59,30 @@ class Grove:
         self._owners = np.array(owners)
         self._bases = np.array([forest.base for forest in forests])
         self._votes = np.array([len(f.roots) for f in forests]) if forests[0].averaged else None
+        self._sweep = None
+        if not has_levels and count <= _SPLITS_WORTH_SWEEPING * len(first):
+            used = np.flatnonzero(np.bincount(nodes[:count, 0]))
+            # A tree's splits run from its root to the next root that is a split.
+            starts = np.append(np.sort(first[first < count]), count)
+            ends = starts[starts.searchsorted(first, "right").clip(max=len(starts) - 1)]
+            self._sweep = used, first, ends.astype(np.uint32), flat, flat.view(np.float32), values
 
     def __call__(self, matrix: Array) -> Array:
-        width = self._width
+        width, sums = self._width, np.zeros((len(matrix), len(self._bases)))
         # Each value twice, with missing as lowest and as highest, so a split is one comparison.
-        doubled = np.empty((len(matrix), 2 * width), np.float32)
-        np.fmax(matrix[:, :width], -np.inf, out=doubled[:, :width])
-        np.fmin(matrix[:, :width], np.inf, out=doubled[:, width:])
-        sums = np.zeros((len(matrix), len(self._bases)))
-        _walk(doubled, *self._arrays, self._owners, self._splits, np.empty(_LANES, np.uint32), sums)
+        if self._sweep and len(matrix) >= _ROWS_WORTH_SWEEPING:
+            given = np.ascontiguousarray(matrix, np.float32)
+            if given.shape[1] < width:
+                raise ValueError("the trees read a column that does not exist")
+            work = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
+            doubled = np.empty((2 * width, _BLOCK), np.float32)
+            _sweep(given, *self._sweep, self._owners, self._splits, doubled, *work, sums)
+        else:
+            doubled = np.empty((len(matrix), 2 * width), np.float32)
+            np.fmax(matrix[:, :width], -np.inf, out=doubled[:, :width])
+            np.fmin(matrix[:, :width], np.inf, out=doubled[:, width:])
+            lanes = np.empty(_LANES, np.uint32)
+            _walk(doubled, *self._arrays, self._owners, self._splits, lanes, sums)
         each = sums + self._bases if self._votes is None else voted(sums, self._votes, self._bases)
         return each.sum(axis=1) / len(self._bases)
 
@@ -124,3 +141,50 @@ def _walk(
                 for lane in range(_LANES):
                     total += leaf_values[at(lanes[lane]) - at(splits)]
                 sums[row, owners[tree // _LANES]] += total
+
+
+@kernel
+def _sweep(
+    matrix: Array,
+    used: Array,
+    roots: Array,
+    ends: Array,
+    nodes: Array,
+    thresholds: Array,
+    leaf_values: Array,
+    owners: Array,
+    splits: int,
+    doubled: Array,
+    places: Array,
+    totals: Array,
+    sums: Array,
+) -> None:
+    """Offers each split of a tree, parents first, to a block of rows. Those waiting there move on.
+
+    That is more work than a walk, but vector instructions do it for many rows at once. Leaves
+    are added in the walk's order, so that the two agree to the last bit.
+    """
+    at, width = np.uint64, len(doubled) // 2
+    for first in range(0, len(matrix), _BLOCK):
+        rows = min(_BLOCK, len(matrix) - first)
+        for slot in used:
+            missing, column = np.float32(-np.inf if slot < width else np.inf), at(slot % width)
+            for row in range(rows):
+                value = matrix[at(first + row), column]
+                doubled[at(slot), at(row)] = value if value == value else missing
+        for tree in range(len(roots)):
+            for row in range(rows):
+                places[row] = roots[tree]
+                totals[row] = totals[row] if tree % _LANES else 0.0
+            for split in range(roots[tree], ends[tree]):
+                node, here = at(4 * split), np.uint32(split)
+                slot, threshold = at(nodes[node]), thresholds[node + at(1)]
+                left, right = nodes[node + at(2)], nodes[node + at(3)]
+                for row in range(rows):
+                    child = right if doubled[slot, row] > threshold else left
+                    places[row] = child if places[row] == here else places[row]
+            for row in range(rows):
+                totals[row] += leaf_values[at(max(places[row], splits)) - at(splits)]
+            if tree % _LANES == _LANES - 1:
+                for row in range(rows):
+                    sums[first + row, owners[tree // _LANES]] += totals[row]
