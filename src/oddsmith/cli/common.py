@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from oddsmith.data.source import Reading
+    from oddsmith.model.model import Model
 
 
 class DecimalMark(StrEnum):
@@ -104,6 +105,13 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def opened(model_file: Path, rule: str | None = None) -> "Model":
+    from oddsmith.model.file import load_model
+
+    model = load_model(model_file)
+    return model.with_rule(rule) if rule else model
 
 
 def connected(cluster: str | None) -> AbstractContextManager[Any]:

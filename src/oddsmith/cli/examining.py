@@ -43,11 +43,9 @@ def evaluate(
     reading: "Reading",
 ) -> None:
     """Measure a model on new rows: its results where they have labels, and their drift."""
-    from oddsmith.model.file import load_model
     from oddsmith.reports import evaluation, terminal
 
-    model = load_model(model_file)
-    model = model.with_rule(rule) if rule else model
+    model = common.opened(model_file, rule)
     with _new_rows(model, data, history, reading) as (frame, spelling, past):
         result, _ = evaluation.evaluate(model, frame, spelling, past, by)
     if as_json:
@@ -69,14 +67,12 @@ def report(
 ) -> None:
     """Write one page on a model, for a manager and for a validator."""
     from oddsmith.data.output import require_writable
-    from oddsmith.model.file import load_model
     from oddsmith.reports.report import write_report
 
     require_writable(out, model_file, *(data or []), *(history or []))
     if by and not data:
         raise OddsmithError("--by needs rows to group. Name a data file after the model.")
-    model = load_model(model_file)
-    model = model.with_rule(rule) if rule else model
+    model = common.opened(model_file, rule)
     if data:
         with _new_rows(model, data, history, reading) as (frame, spelling, past):
             write_report(model, out, frame, spelling, past, by)
@@ -91,11 +87,10 @@ def inspect(
     recipe: Annotated[bool, Option("--recipe", help="Print the plan that ran, as TOML.")] = False,
 ) -> None:
     """Show what a model is made of, and how it validated."""
-    from oddsmith.model.file import load_model
     from oddsmith.recipes import as_toml
     from oddsmith.reports import summary, terminal
 
-    model = load_model(model_file)
+    model = common.opened(model_file)
     if recipe:
         print(as_toml(model.plan), end="")
     elif as_json:

@@ -50,15 +50,13 @@ def predict(
     from oddsmith.data.output import require_writable, write_pieces
     from oddsmith.decisions.points import Points
     from oddsmith.model.batches import Batch
-    from oddsmith.model.file import load_model
     from oddsmith.model.reasons import Reasons
 
     require_writable(out, model_file, *data, *(history or []), *filter(None, [like]))
     ranked = ranked or out.suffix.lower() == ".ris"
     if like and (ranked or reasons or points):
         raise OddsmithError("--like sets the layout. Leave out --ranked, --reasons and --points.")
-    model = load_model(model_file)
-    model, flagged = model.with_rule(rule) if rule else model, list[int]()
+    model, flagged = common.opened(model_file, rule), list[int]()
     with common.connected(cluster) as workers:
         batch = Batch(
             model,

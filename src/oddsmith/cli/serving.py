@@ -30,14 +30,12 @@ def serve(
 ) -> None:
     """Score records over HTTP."""
     from oddsmith.data.files import read_source
-    from oddsmith.model.file import load_model
     from oddsmith.serving.listening import open_port, run
     from oddsmith.serving.service import Service
 
     token = os.environ.get("ODDSMITH_TOKEN") or None
     with open_port(host, port, token) as listener:
-        model = load_model(model_file)
-        model = model.with_rule(rule) if rule else model
+        model = common.opened(model_file, rule)
         past = model.read_history(
             (read_source([log], reading) for log in history or []), reading.spelling
         )
