@@ -25,6 +25,8 @@ from oddsmith.errors import DataError
 from oddsmith.jit import kernel
 
 PIECE_BYTES = 2**24
+_COLUMNS_FOR_A_PIECE = 250  # Each column of each piece has a fixed cost, so wide pieces are larger.
+_MOST_PIECES_AS_ONE = 8
 _FIRST_ROWS = 100
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
 _FRACTION = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?")
@@ -54,7 +56,8 @@ def delimited_pieces(path: Path, reading: Reading) -> Iterator[Source]:
         line = first[header.start][0] if header.start < len(first) else len(lines)
         file.seek(origin + len("".join(lines[:line]).encode()))
         start, broken = 0, list[int]()
-        while (piece := _next_piece(file, PIECE_BYTES)) or not start:
+        size = PIECE_BYTES * min(1 + fields // _COLUMNS_FOR_A_PIECE, _MOST_PIECES_AS_ONE)
+        while (piece := _next_piece(file, size)) or not start:
             frame, places, bad, length = _quickly(piece, layout) or _carefully(piece, layout)
             broken += [line + 1 + place for place in bad]
             if reading.skip_bad_rows or not broken:

@@ -17,10 +17,11 @@ from oddsmith.data.spelling import MISSING_MARKS, Spelling, read_each
 from oddsmith.data.table import Feature, Kind, Table
 from oddsmith.data.times import as_times
 from oddsmith.errors import AbsentColumnError, listed
+from oddsmith.execution import each
 
 _TRUTH = {"true": ("yes", "y", "t", "1"), "false": ("no", "n", "f", "0")}
 _MOST_RANKED_LEVELS = 255
-_CELLS_WORTH_NARROWING = 5_000_000
+_CELLS_WORTH_THREADS, _CELLS_WORTH_NARROWING = 100_000, 5_000_000
 _LARGEST = 1e37  # Infinities keep their order, and stay finite in 32 bits.
 MICROSECONDS_A_DAY = 86_400e6
 
@@ -158,13 +159,18 @@ class Schema:
 
         return read_each(read, given)
 
-    def encode(self, typed: pl.DataFrame, rows: Array | None = None) -> Table:
+    def encode(
+        self, typed: pl.DataFrame, rows: Array | None = None, threads: int | None = 1
+    ) -> Table:
         height = typed.height if rows is None else len(rows)
         narrow = height * len(self.modelled) > _CELLS_WORTH_NARROWING and all(
             _fits_32_bits(column, typed.get_column(column.name)) for column in self.modelled
         )
         values = np.empty((height, len(self.modelled)), np.float32 if narrow else float, order="F")
-        for position, column in enumerate(self.modelled):
-            series = typed.get_column(column.name)
+
+        def fill(position: int) -> None:
+            series = typed.get_column((column := self.modelled[position]).name)
             values[:, position] = column.encode(series if rows is None else series.gather(rows))
+
+        each(fill, range(values.shape[1]), threads if values.size > _CELLS_WORTH_THREADS else 1)
         return Table(self.features, values)

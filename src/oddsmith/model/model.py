@@ -40,7 +40,8 @@ Derivation = Annotated[Calendar | LevelVectors | Arithmetic, Field(discriminator
 Encoding = Annotated[Encoded | Indicators, Field(discriminator="kind")]
 
 _UNSETTLED = Spelling()
-_CELLS_IN_A_TABLE = 2**22
+_CELLS_IN_A_TABLE, _CELLS_IN_A_WIDE_TABLE = 2**22, 2**24
+_FEWEST_ROWS = 2**13  # Each column of each table has a fixed cost.
 _TEXTS_IN_A_TABLE = 2**13
 _ROWS_AT_ONCE = 1024
 
@@ -121,13 +122,13 @@ class Model:
 
     def tables(self, rows: Rows) -> list[Rows]:
         """Pieces that are small enough to become a table."""
-        size = (
-            _TEXTS_IN_A_TABLE if self.text else max(_CELLS_IN_A_TABLE // len(self.features), 2048)
-        )
-        return [rows.part(span) for span in spans(len(rows), size)]
+        width = len(self.features)
+        size = max(_CELLS_IN_A_TABLE // width, min(_FEWEST_ROWS, _CELLS_IN_A_WIDE_TABLE // width))
+        return [rows.part(s) for s in spans(len(rows), _TEXTS_IN_A_TABLE if self.text else size)]
 
     def table(self, rows: Rows, threads: int | None) -> Table:
-        return self.text.widened(rows.table(), rows.typed, threads) if self.text else rows.table()
+        table = rows.table(threads)
+        return self.text.widened(table, rows.typed, threads) if self.text else table
 
     def inputs(self, table: Table) -> Table:
         """Every feature that any member reads, as float32."""

@@ -26,6 +26,6 @@ class Rows:
         history = [values[rows] for values in self.history_values]
         return replace(self, typed=self.typed[rows], history_values=history)
 
-    def table(self) -> Table:
-        table = self.schema.encode(self.typed)
+    def table(self, threads: int | None = 1) -> Table:
+        table = self.schema.encode(self.typed, threads=threads)
         return table.widened(self.history_features, np.array(self.history_values).T)

@@ -20,7 +20,7 @@ from oddsmith.reports import groups
 from oddsmith.reports.drift import drift
 from oddsmith.reports.summary import performance
 
-_COMPARED_ROWS = 500_000
+_COMPARED_ROWS, _COMPARED_CELLS = 500_000, 10_000_000
 _TRAINING_DATA = (
     "This looks like the training data, so these figures flatter the model. Use new rows, or the "
     "validation figures from oddsmith inspect."
@@ -45,14 +45,10 @@ def evaluate(
     labels, weights = _labels_and_weights(model, frame, spelling)
     notes, unlabelled = [*filter(None, [model.cut.note])], int((labels == UNLABELLED).sum())
     rows = model.rows(frame, spelling, history)
-    trained_on = (
-        model.origin.overlap(
-            model.schema.encode(
-                rows.typed.head(min(_COMPARED_ROWS, 5 * (most_rows or _COMPARED_ROWS)))
-            )
-        )
-        > 0.5
+    compared = min(
+        _COMPARED_ROWS, 5 * (most_rows or len(rows)), _COMPARED_CELLS // rows.typed.width
     )
+    trained_on = model.origin.overlap(model.schema.encode(rows.typed.head(compared))) > 0.5
     if most_rows and frame.height > most_rows:
         drawn, worth = _drawn(labels, most_rows)
         notes.append(
@@ -76,7 +72,7 @@ def evaluate(
     notes += [_TRAINING_DATA] * trained_on + [groups.CAVEAT] * bool(by)
     dates = [model.schema.time, *(c.name for c in model.schema.modelled if c.kind == "date")]
     time = next(filter(None, dates), None)
-    some = slice(None, None, 1 + len(rows) // _COMPARED_ROWS)
+    some = slice(None, None, 1 + len(rows) // compared)
     result = {
         "target": model.target,
         "positive": model.classes.positive,

@@ -168,7 +168,7 @@ def _sampled(
             "probabilities and figures are corrected for that."
         )
     schema = prepared.schema(rows)
-    table, labels = schema.encode(prepared.frame, rows), prepared.labels[rows]
+    table, labels = schema.encode(prepared.frame, rows, job.threads), prepared.labels[rows]
     hashed = row_hashes(table)
     companions = repeated_rows(hashed, labels) if prepared.groups is None else prepared.groups[rows]
     weights = np.ones(len(rows)) if prepared.weights is None else prepared.weights[rows]
