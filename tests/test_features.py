@@ -136,6 +136,15 @@ def test_a_shortlist_finds_slopes_and_bends_beside_many_copies_of_one_column():
     assert kept & {0, *range(3, 100)}
 
 
+@pytest.mark.parametrize("rare_value", [0, 1])
+def test_a_shortlist_finds_a_rare_flag(rare_value):
+    rng = np.random.default_rng(0)
+    flagged = rng.random(4000) < 0.01
+    rows = table(*rng.normal(size=(200, 4000)), flagged == rare_value)
+    sample = sample_of(rows, rng.random(4000) < 0.1 + 0.6 * flagged)
+    assert rows.features[-1] not in Shortlist(sample, 10, rng).surplus(np.arange(4000))
+
+
 def test_a_shortlist_reads_no_label_outside_its_fold():
     rng = np.random.default_rng(0)
     rows, labels = table(*rng.normal(size=(200, 400))), rng.random(400) < 0.3
@@ -153,6 +162,8 @@ def test_a_wide_table_is_narrowed_to_its_budget_and_its_plan_repeats_that():
     recipe = only("ridge", time_budget=20)
     model = Classifier(recipe, n_jobs=1).fit(values[:600], labels[:600])
     assert model.model_.plan.sampling.columns < 200
+    unhurried = Classifier(only("ridge", plan=True)).fit(values[:600], labels[:600])
+    assert roc_auc_score(labels[600:], unhurried.predict_proba(values[600:])[:, 1]) > 0.75
     assert any("1,500 columns" in note for note in model.summary_["notes"])
     scores = model.predict_proba(values[600:])
     assert roc_auc_score(labels[600:], scores[:, 1]) > 0.75

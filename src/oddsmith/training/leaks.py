@@ -22,7 +22,7 @@ def require_no_leak(sample: Sample, trusted: list[str], seed: int) -> None:
         np.random.default_rng([seed, 8]),
         np.clip(_MOST_CELLS // len(sample.table.features), 1000, 20_000),
     )
-    drawn = [rng.permutation(np.flatnonzero(sample.labels == c))[: most // 2] for c in (0, 1)]
+    drawn = sample.of_each_class(most // 2, rng)
     rows = np.concatenate(drawn)
     labels = sample.labels[rows]
     weights = (counts / sample.kept / list(map(len, drawn)))[labels]

@@ -49,6 +49,10 @@ class Sample:
         given = self.labels[rows], self.weights[rows], self.kept, companions, timeline
         return Sample(self.rows[rows], self.table.part(rows), *given, self.left_out)
 
+    def of_each_class(self, most: int, rng: np.random.Generator) -> list[Array]:
+        """Up to `most` rows of the negatives, and of the positives, in random order."""
+        return [rng.permutation(np.flatnonzero(self.labels == label))[:most] for label in (0, 1)]
+
     @property
     def population_weights(self) -> Array:
         """Weights under which the sample stands for all the rows."""

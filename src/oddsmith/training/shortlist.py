@@ -28,14 +28,16 @@ class Shortlist:
         ]
         self._features = [table.features[place] for place in places]
         size = max(1000, _MOST_CELLS // (2 * len(places) + 1))
-        sides = (rng.permutation(np.flatnonzero(sample.labels == label)) for label in (0, 1))
-        self._rows = np.sort(np.concatenate([side[:size] for side in sides]))
-        self._sizes = np.array([(f.levels or BINS - 1) + 2 for f in self._features], int)
+        self._rows = np.sort(np.concatenate(sample.of_each_class(size, rng)))
+        self._sizes = np.array([(f.levels or BINS) + 2 for f in self._features], int)
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._bins = np.empty((len(places), len(self._rows)), np.int32)
         for bins, place, feature in zip(self._bins, places, self._features, strict=True):
             values = table.values[self._rows, place]
-            bins[:] = np.fmax(values, -1) + 1 if feature.levels else binned(values, slice(None))
+            if feature.levels:
+                bins[:] = np.fmax(values, -1) + 1
+            else:  # The least value has its own bin, or a flag that is seldom 0 would have one bin.
+                bins[:] = binned(values, slice(None)) + (values != np.fmin.reduce(values))
 
     def surplus(self, rows: Array) -> frozenset[Feature]:
         """All but the most telling columns, judged on `rows` alone.

@@ -4,7 +4,7 @@ from oddsmith.errors import DataError
 from oddsmith.execution.memory import memory_limit
 from oddsmith.recipes.schema import Recipe, Sampling, Validation
 from oddsmith.training.job import Job
-from oddsmith.training.preparation import Prepared
+from oddsmith.training.preparation import MOST_COLUMNS, Prepared
 from oddsmith.training.sample import class_counts
 
 # Load is cells for each second of one thread. Measured on a 2.4 GHz core; the scheduler absorbs
@@ -83,8 +83,8 @@ def _arithmetic(recipe: Recipe, rows: float, rare: int, seconds: float) -> int:
 def _columns(asked: int | None, rows: int, given: int, seconds: float) -> int | None:
     """The most that each fold keeps. A table that is not wide keeps all."""
     rows = min(rows, _FEWEST_SAMPLED) + _ROWS_OF_OVERHEAD
-    affordable = int(max(_FEWEST_COLUMNS, _COMFORTABLE_LOAD * seconds / rows))
-    return min(asked or affordable, affordable) if given > _WIDE else asked
+    affordable = max(_FEWEST_COLUMNS, _COMFORTABLE_LOAD * seconds / rows)
+    return int(min(asked or MOST_COLUMNS, affordable)) if given > _WIDE else asked
 
 
 def _sampling(
@@ -106,7 +106,7 @@ def _validation(
 ) -> Validation:
     """More folds leave each model more rows, which gains more than repeating the folds does."""
     load = rows * width / seconds
-    fits = seconds / (1.5 + rows * width / 40_000 + rare / 300 + width / 50) if rows >= 200 else 0
+    fits = seconds / (0.7 + rows * width / 40_000 + rare / 300 + width / 50) if rows >= 200 else 0
     folds = int(min(asked.folds, max(fits, 4 if load > _COMFORTABLE_LOAD else 5)))
     holdout = asked.holdout
     if load > _HOLDOUT_LOAD and rare > 1500 and not every_row:
