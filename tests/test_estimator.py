@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from oddsmith import Classifier, OddsmithError
+from oddsmith.learners.base import Watch
 from oddsmith.recipes.schema import Member
 
 AUTO = small("auto")
@@ -133,3 +134,14 @@ def test_a_rule_with_each_rows_cost():
     expected = chance * table["amount"].to_numpy() >= (1 - chance) * 150
     np.testing.assert_array_equal(model.predict(table), expected)
     np.testing.assert_array_equal(model.recut("threshold:0.3").predict(table), chance >= 0.3)
+
+
+def test_a_members_patience_decides_how_long_it_goes_without_gain(monkeypatch):
+    table, trained, goes_on = loans(600), [], Watch.goes_on
+    monkeypatch.setattr(Watch, "goes_on", lambda *given: trained.append(1) or goes_on(*given))
+    counts = []
+    for patience in (1, 40):
+        member = QUICK.members[0].model_copy(update={"patience": patience, "rounds": 200})
+        Classifier(small("auto", members=[member])).fit(inputs(table), table["y"])
+        counts.append(len(trained) - sum(counts))
+    assert counts[1] >= counts[0] + 3 * 39

@@ -203,6 +203,7 @@ class Member(Section):
     inputs: list[Role] = Field(min_length=1)
     settings: dict[str, Setting] = {}
     rounds: PositiveInt | None = None
+    patience: PositiveInt | None = None
     majority_ratio: Annotated[float, Field(ge=1)] | None = None
     bags: int = Field(1, ge=1, le=100)
     share: PositiveFloat = 1.0

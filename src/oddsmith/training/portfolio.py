@@ -167,7 +167,9 @@ class Portfolio:
             min(seconds, self.deadline.left * _TRAINING_PART * share_of_rest)
         )
         rounds, patience = member.rounds or library.rounds, library.patience
-        if library.boosted:
+        if member.patience:
+            patience = member.patience
+        elif library.boosted:
             patience = max(10, round(patience * 0.04 / max(learning_rate(member), 0.01)))
         tuned = member.fitted_settings[number // member.bags] if member.fitted_settings else {}
         if "rounds" in tuned and not member.fitted_rounds:
