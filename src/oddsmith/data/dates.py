@@ -14,9 +14,8 @@ _PATTERN = (
     r"(?:[t ,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))? ?(?<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
-DATE_START = (
-    rf"^(?:[a-z]{{3,9}},? )?(?:{_PART}){_GAP}(?:{_PART})"  # A quick test, of tidied values.
-)
+# A quick test, of tidied values.
+DATE_START = rf"^(?:[a-z]{{3,9}},? )?(?:{_PART}){_GAP}(?:{_PART})"
 _ORDERS: tuple[DateOrder, ...] = ("ymd", "dmy", "mdy")
 _CENTURY_TURNS_AT = 50  # Two-digit years run from 1950 to 2049, whatever today's date.
 TIME = pl.Datetime("us")
