@@ -23,9 +23,9 @@ def draw(rng, rows, strength):
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--recipe", default="auto")
-    arguments.add_argument("--repeats", type=int, default=25)
+    arguments.add_argument("--repeats", type=int, default=60)
     arguments.add_argument("--rows", type=int, default=800)
-    arguments.add_argument("--budget", type=float, default=1.5)
+    arguments.add_argument("--budget", type=float, default=15)
     options = arguments.parse_args()
     rng, results = np.random.default_rng(0), []
     for strength in [0, 1] * options.repeats:
