@@ -1,5 +1,7 @@
 """`auto` on real event logs: fit on the first 70% of the time, and score the rest unlabelled."""
 
+from datetime import timedelta
+
 import polars as pl
 from harness import forward_split, parser, run_peer, show, timed
 from sklearn.metrics import roc_auc_score
@@ -30,6 +32,7 @@ def main():
             time=time,
             entities=entities,
             label_delay="1d",
+            labels_as_of=test[time].min() + timedelta(days=2),
         )
         _, seconds = timed(model.fit, train.drop("target"), train["target"])
         scores = {"oddsmith": model.predict_proba(test.drop("target"))[:, 1]}

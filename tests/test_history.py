@@ -113,7 +113,7 @@ def test_labels_in_history_are_read_and_labels_in_scored_rows_are_not(tmp_path):
 
 def test_folds_run_forward_and_validate_without_their_own_labels():
     table = loans(1500).sample(fraction=1, shuffle=True, seed=0)
-    ground = groundwork(table)
+    ground = groundwork(table, labels_as_of="2024-03-05")
     times = table["opened"].to_numpy()
     for data in ground.folds[:-1]:
         assert times[data.fold.train].max() + np.timedelta64(1, "D") <= times[data.fold.valid].min()
@@ -121,7 +121,8 @@ def test_folds_run_forward_and_validate_without_their_own_labels():
     first = ground.folds[-2]
     late = pl.Series(times >= times[first.fold.valid].min())
     other = groundwork(
-        table.with_columns(y=pl.when(late).then(1 - pl.col("y")).otherwise("y"))
+        table.with_columns(y=pl.when(late).then(1 - pl.col("y")).otherwise("y")),
+        labels_as_of="2024-03-05",
     ).folds[-2]
     for feature, values in first.columns.items():
         np.testing.assert_array_equal(other.columns[feature], values, err_msg=feature.name)
@@ -130,7 +131,9 @@ def test_folds_run_forward_and_validate_without_their_own_labels():
 def test_validation_can_keep_to_the_last_day_some_hours_and_recent_rows():
     table = loans(9000)
     forward = Forward(folds=1, last="5d", hours=[9, 10, 11], recent="30d")
-    ground = groundwork(table, WITH_LABELS.model_copy(update={"forward": forward}))
+    ground = groundwork(
+        table, WITH_LABELS.model_copy(update={"forward": forward}), labels_as_of="2024-03-05"
+    )
     used = table["opened"].gather(ground.sample.rows)
     valid, end = used.gather(ground.folds[0].fold.valid), table["opened"].max()
     assert set(valid.dt.hour()) == {9, 10, 11}
@@ -151,7 +154,7 @@ def test_rows_from_test_from_shape_no_choice():
     table, start = loans(2000), "2024-02-15"
     late = pl.col("opened") >= pl.lit(start).str.to_datetime()
     changed = table.with_columns(y=pl.when(late).then(1 - pl.col("y")).otherwise("y"))
-    model = Classifier(QUICK, test_from=start, n_jobs=1, **IN_TIME)
+    model = Classifier(QUICK, test_from=start, labels_as_of="2024-03-05", n_jobs=1, **IN_TIME)
     one, other = (model.fit(inputs(rows), rows["y"]).summary_ for rows in (table, changed))
     assert (one["validation"], one["threshold"]) == (other["validation"], other["threshold"])
     assert one["test"]["rows"] == table.filter(late).height

@@ -17,9 +17,10 @@ from scenarios import QUICK, inputs, loans
 import oddsmith
 from oddsmith import Classifier, OddsmithError
 from oddsmith.data import delimited
+from oddsmith.data.conversion import convert
 from oddsmith.data.dates import read_dates
 from oddsmith.data.levels import level_of
-from oddsmith.data.numbers import read_numbers
+from oddsmith.data.spelling import Spelling
 from oddsmith.decisions import parse_rule
 from oddsmith.recipes import as_toml
 from oddsmith.recipes.durations import seconds
@@ -209,7 +210,9 @@ AMOUNTS = {
 @given(st.lists(st.integers(0, 10**12), min_size=1), st.sampled_from(list(AMOUNTS)), st.booleans())
 def test_written_amounts_are_read_back(cents, form, owed):
     written = [AMOUNTS[form](form.format(one / 100)) for one in cents]
-    found = read_numbers(pl.Series([f"({w.strip()})" if owed else w for w in written]), None)
+    found = convert(
+        pl.Series([f"({w.strip()})" if owed else w for w in written]), "number", Spelling()
+    )
     assert found.to_list() == [(-one if owed else one) / 100 for one in cents]
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from oddsmith.errors import OddsmithError
     from oddsmith.estimator import Classifier, load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Classifier", "OddsmithError", "decisions", "events", "load", "read"]
 
 _HOMES = {

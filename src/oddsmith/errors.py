@@ -1,6 +1,6 @@
 """Errors that the user can put right. The command prints them without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -45,6 +45,18 @@ class UnreadableError(DataError):
 
 class TiedClassesError(DataError):
     """Neither label is conventional or rarer, and none was named."""
+
+
+class LeakError(DataError):
+    """These `columns` each all but give the label away."""
+
+    def __init__(self, problem: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(problem)
+        self.columns = columns
+
+
+class Note(UserWarning):
+    """Something that the user should know of a result. The command prints it as one line."""
 
 
 class ModelFileError(OddsmithError):

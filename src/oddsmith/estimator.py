@@ -1,5 +1,6 @@
 """The scikit-learn front."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,9 +21,9 @@ from oddsmith.data.frames import as_frame, as_records, as_row, as_series, has_na
 from oddsmith.data.labels import Label
 from oddsmith.data.references import RECORD
 from oddsmith.data.source import Source
-from oddsmith.data.spelling import Spelling
+from oddsmith.data.spelling import Spelling, TimeUnit
 from oddsmith.data.table import Kind
-from oddsmith.errors import DataError, TiedClassesError
+from oddsmith.errors import DataError, LeakError, Note, TiedClassesError
 from oddsmith.execution import Deadline
 from oddsmith.execution.cluster import connected
 from oddsmith.model.contributions import Explainer
@@ -31,12 +32,14 @@ from oddsmith.model.live import LiveScorer
 from oddsmith.model.model import Model
 from oddsmith.model.reasons import Reasons
 from oddsmith.model.rows import Rows
-from oddsmith.recipes import load_recipe, with_text
+from oddsmith.recipes import built_in, load_recipe, with_text
 from oddsmith.recipes.durations import written
+from oddsmith.reencoding import positive_code
 from oddsmith.reports.summary import summarise
 from oddsmith.training.job import Job, trend_of
 
 _FEW_ROWS = 8
+_TOY_ROWS = 300
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     group, weight : columns of X that hold groups or sampling weights.
     time : the column that orders rows. Validation then runs forward.
     entities : columns such as card or ip, whose history becomes features.
-    label_delay : how long labels take to arrive ("1d"), or a column of arrival times.
+    label_delay : how long labels take to arrive ("1d"), a column of arrival times, or both
+        ("chargeback_at,30d"). Rows too young to have their labels are set aside.
+    labels_as_of : when the labels were drawn; by default the last time in X.
+    time_unit : what a time that is a number counts, such as "sas-days".
     test_from : rows from this time on are held out of every choice, for an out-of-time test.
+    random_sample : whether references were screened in random order.
     encoder : a sentence encoder's hub name or folder, or "none".
     random_state : the seed.
     n_jobs : threads; all cores by default.
@@ -74,7 +81,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     classes_ : the two labels, sorted. The columns of `predict_proba` follow them.
     positive_ : the label whose probability is cut.
-    threshold_ : the cut.
+    threshold_ : the cut; NaN under costs for each row, which have none.
     summary_ : what `oddsmith inspect --json` prints.
     """
 
@@ -96,7 +103,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         time: str | None = None,
         entities: Sequence[str] | None = None,
         label_delay: str | timedelta | None = None,
+        labels_as_of: str | date | float | None = None,
+        time_unit: TimeUnit | None = None,
         test_from: str | date | float | None = None,
+        random_sample: bool = False,
         encoder: str | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -115,7 +125,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.time = time
         self.entities = entities
         self.label_delay = label_delay
+        self.labels_as_of = labels_as_of
+        self.time_unit = time_unit
         self.test_from = test_from
+        self.random_sample = random_sample
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.encoder = encoder
@@ -144,7 +157,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         job = Job(
             with_text(load_recipe(self.recipe), self.encoder),
             target,
-            positive=self.positive,
+            positive=positive_code(frame[target], self.positive, bool(self.monotone or self.rule)),
             ignore=_names(self.ignore),
             aside=frame.columns[2 : frame.get_column_index(RECORD) + 1] if RECORD in frame else (),
             trust=_names(self.trust),
@@ -155,7 +168,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             time=self.time,
             entities=_names(self.entities),
             label_delay=written(self.label_delay) if self.label_delay is not None else None,
+            labels_as_of=self.labels_as_of,
             test_from=self.test_from,
+            random_sample=self.random_sample,
+            spelling=Spelling(time_unit=self.time_unit),
             unlabelled=None if unlabelled is None else _source(unlabelled, "unlabelled"),
             time_budget=self.time_budget,
             rule=self.rule,
@@ -165,7 +181,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         clock.seconds = job.budget
         with connected(self.cluster) as cluster:
-            fitted = _fit_any_classes(frame, replace(job, cluster=cluster), clock)
+            is_toy = not has_names(X) and frame.height <= _TOY_ROWS
+            fitted = _fit_as_required(frame, replace(job, cluster=cluster), clock, is_toy)
         self._adopt(fitted.model, has_names(X), [] if fitted.events is None else [fitted.events])
         if getattr(getattr(y, "dtype", None), "kind", "") in ("i", "u", "f"):
             self.classes_ = self.classes_.astype(getattr(y.dtype, "numpy_dtype", y.dtype))
@@ -174,11 +191,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _adopt(self, model: Model, named: bool, history: list[pl.DataFrame]) -> None:
         self.model_, self.history_, self._live = model, history, list[LiveScorer]()
         self.classes_ = np.sort([model.classes.negative, model.classes.positive])
-        self.positive_, self.threshold_ = model.classes.positive, model.cut.threshold
+        self.positive_ = model.classes.positive
         self.n_features_in_ = len(model.schema.columns)
         self.feature_names_in_ = np.array([c.name for c in model.schema.columns], object)
         if not named:
             del self.feature_names_in_
+
+    @property
+    def threshold_(self) -> float:
+        cut = self._fitted.cut.probability
+        return math.nan if cut is None else cut
 
     @property
     def summary_(self) -> dict[str, Any]:
@@ -221,17 +243,22 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._rows(self._frame(X)), self.n_jobs
         )
 
-    def report(self, path: str | PathLike[str], data: Any = None, by: str | None = None) -> None:
+    def report(
+        self,
+        path: str | PathLike[str],
+        data: Any = None,
+        by: str | None = None,
+        labels_as_of: str | date | float | None = None,
+    ) -> None:
         """Write the HTML report. `data` is a frame of new rows, with or without the target."""
         from oddsmith.reports.report import write_report
 
         frame = None if data is None else self._frame(data)
-        write_report(self._fitted, Path(path), frame, None, self.history_, by)
+        write_report(self._fitted, Path(path), frame, None, self.history_, by, labels_as_of)
 
     def recut(self, rule: str) -> Self:
         """Change the decision rule without fitting again."""
         self.rule, self.model_, self._live = rule, self._fitted.with_rule(rule), []
-        self.threshold_ = self.model_.cut.threshold
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -251,7 +278,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Probabilities and, if asked, flags. A few rows are quicker as records than as a frame."""
         model, X = self._fitted, self._shaped(X)
         few = not isinstance(X, pl.LazyFrame) and 0 < len(X) <= _FEW_ROWS
-        if few and not model.history and model.schema.reads_records_alike:
+        if few and not model.history:
             return self._scored_records(as_records(X, self._columns), decide)
         frame = as_frame(X, self._columns)
         with connected(self.cluster if len(frame) > _FEW_ROWS else None) as cluster:
@@ -307,19 +334,28 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _fit_any_classes(frame: pl.DataFrame, job: Job, clock: Deadline) -> Any:
+def _fit_as_required(frame: pl.DataFrame, job: Job, clock: Deadline, is_toy: bool) -> Any:
+    """With the two kinds of input that the command refuses, and scikit-learn's checks insist on."""
     from oddsmith.training.fit import fit
 
     try:
         return fit(frame, job, clock)
+    except LeakError as leak:
+        if not is_toy:  # A small array with no column names is often separable on purpose.
+            raise
+        warnings.warn(str(leak), Note, stacklevel=3)
+        return _fit_as_required(
+            frame, replace(job, trust=[*job.trust, *leak.columns]), clock, False
+        )
     except TiedClassesError as tie:
-        # scikit-learn requires that even classes fit. Under a rule that treats both alike,
-        # which one is called positive changes no probability and no decision.
-        if job.rule is not None:
+        # Under a rule that treats both alike, which one is called positive changes nothing.
+        if job.rule is not None or job.monotone:
             raise
         warnings.warn(f"{tie} Until then, the cut is for macro-f1.", stacklevel=3)
         either = frame.get_column(job.target).drop_nulls()[0]
-        return fit(frame, replace(job, positive=either, rule="macro-f1"), clock)
+        return _fit_as_required(
+            frame, replace(job, positive=either, rule="macro-f1"), clock, is_toy
+        )
 
 
 def load(path: str | PathLike[str], history: Any = None) -> Classifier:
@@ -328,10 +364,45 @@ def load(path: str | PathLike[str], history: Any = None) -> Classifier:
     A model with history features needs `history`: a frame or file of earlier events, or a list.
     """
     model = load_model(Path(path))
-    classifier = Classifier(rule=model.cut.rule, positive=model.classes.positive)
+    classifier = _as_asked(model)
     logs = history if isinstance(history, list | tuple) else [] if history is None else [history]
     classifier._adopt(model, True, model.read_history([_source(log, "history") for log in logs]))
     return classifier
+
+
+def _as_asked(model: Model) -> Classifier:
+    """With the keywords of the fit that made the model, so that fitting again repeats them."""
+    asked = model.request
+    assert asked is not None
+    recipe: Any = asked.recipe
+    encoder = None
+    if recipe.name in built_in():
+        as_built = load_recipe(recipe.name)
+        for choice in (None, "none"):
+            if recipe == with_text(as_built, choice):
+                recipe, encoder = as_built.name, choice
+                break
+    return Classifier(
+        recipe,
+        time_budget=asked.time_budget,
+        rule=model.cut.rule,
+        positive=model.classes.positive,
+        ignore=list(asked.ignore) or None,
+        trust=list(asked.trust) or None,
+        monotone={name: "+" if sign > 0 else "-" for name, sign in asked.monotone.items()} or None,
+        types=dict(asked.types) or None,
+        group=asked.group,
+        weight=asked.weight,
+        time=asked.time,
+        entities=list(asked.entities) or None,
+        label_delay=asked.label_delay,
+        labels_as_of=asked.labels_as_of,
+        time_unit=asked.spelling.time_unit,
+        test_from=asked.test_from,
+        random_sample=asked.random_sample,
+        encoder=encoder,
+        random_state=asked.random_seed,
+    )
 
 
 def _source(rows: Any, name: str) -> Source:

@@ -4,13 +4,14 @@ import atexit
 import gc
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from oddsmith import __version__
 from oddsmith.cli import comparing, deciding, examining, fitting, logs, predicting, serving
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import Note, OddsmithError
 
 app = typer.Typer(
     help="From a raw table to calibrated probabilities of a rare outcome, and decisions.",
@@ -50,6 +51,10 @@ def _options(
     pass
 
 
+def _print_note(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"Note: {message}", file=sys.stderr)
+
+
 def main(arguments: list[str] | None = None) -> None:
     # As an exit, a request to stop still removes temporary and half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -57,7 +62,10 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        app(arguments, prog_name="oddsmith")
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", Note)
+            warnings.showwarning = _print_note
+            app(arguments, prog_name="oddsmith")
     except (OddsmithError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -50,6 +50,13 @@ RuleText = Annotated[
 ]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 By = Annotated[str | None, Option(metavar="COL", help="Give results for each of its values.")]
+LabelsAsOf = Annotated[
+    str | None, Option(metavar="DATE", help="When the labels were drawn.  [default: the last time]")
+]
+RandomSample = Annotated[
+    bool, Option("--random-sample", help="The references were screened in random order.")
+]
+Group = Annotated[str | None, Option(metavar="COL", help="Rows of one group count together.")]
 Wording = Annotated[Path | None, Option(metavar="FILE.toml", help="Your sentences for reasons.")]
 
 
@@ -78,6 +85,10 @@ def _reading(
     date_order: Annotated[
         DateOrder | None, Option(help="Settles dates such as 03/04/2021.")
     ] = None,
+    time_unit: Annotated[
+        str | None,
+        Option(metavar="UNIT", help="What a time that is a number counts, such as sas-days."),
+    ] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="[default: detected]")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="[default: the first table]")] = None,
 ) -> "Reading":
@@ -86,9 +97,9 @@ def _reading(
 
     marks: dict[Any, Any] = {"point": ".", "comma": ",", None: None}
     order: Any = date_order and date_order.value
-    return Reading(
-        names(header), encoding, sheet, skip_bad_rows, Spelling(marks[decimal], order), tell=tell
-    )
+    unit: Any = time_unit and time_unit.lower()
+    spelling = Spelling(marks[decimal], order, unit)
+    return Reading(names(header), encoding, sheet, skip_bad_rows, spelling, tell=tell)
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

@@ -43,6 +43,11 @@ def decide(
     ] = None,
     positive: common.Positive = None,
     weight: common.Weight = None,
+    group: common.Group = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Check that earlier and later rows agree.")
+    ] = None,
+    random_sample: common.RandomSample = False,
     seed: Annotated[int, Option(metavar="N", min=0)] = 0,
     as_json: common.AsJson = False,
     *,
@@ -59,7 +64,8 @@ def decide(
     if out is None and (sweep or like):
         raise OddsmithError("--sweep and --like write files. Say where with --out.")
     unlabelled = partial(deciding.Scored.of, score=score, rule=parsed, spelling=reading.spelling)
-    labelled = partial(unlabelled, target=target, positive=positive, weight=weight)
+    roles = {"target": target, "weight": weight, "group": group, "time": time}
+    labelled = partial(unlabelled, positive=positive, **roles)
     with read_source([scores], reading, target).sound(labelled, reading).blamed() as frame:
         batch = known = labelled(frame)
         if out and known.set_aside and not apply_to:
@@ -68,7 +74,7 @@ def decide(
         with read_source([apply_to], reading).sound(unlabelled, reading).blamed() as frame:
             batch = unlabelled(frame)
     template = Template.read(like, batch.frame) if like else None
-    cut, result = deciding.decide(parsed, known, batch, method, hedge, seed)
+    cut, result = deciding.decide(parsed, known, batch, method, hedge, seed, random_sample)
 
     files = {}
     if out and (sweep or hedge):

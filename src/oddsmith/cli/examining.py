@@ -21,12 +21,12 @@ def _new_rows(
 ) -> Iterator[tuple[Any, ...]]:
     from oddsmith.data.files import read_source
 
-    reading = reading.parsing([c.name for c in model.schema.columns if c.kind == "number"])
+    reading = reading.parsing(model.schema.plain_numbers)
     spelling = reading.spelling
     past = model.read_history((read_source([log], reading) for log in history or []), spelling)
-    source = read_source(data, reading).sound(
-        lambda rows: model.schema.conform(rows, spelling), reading
-    )
+    source = read_source(data, reading)
+    spelling = model.schema.spelling_of(source.frame, spelling)
+    source = source.sound(lambda rows: model.schema.conform(rows, spelling), reading)
     with source.blamed() as frame:
         yield frame, spelling, past
 
@@ -39,6 +39,7 @@ def evaluate(
     as_json: common.AsJson = False,
     rule: common.RuleText = None,
     history: common.HistoryLogs = None,
+    labels_as_of: common.LabelsAsOf = None,
     *,
     reading: "Reading",
 ) -> None:
@@ -47,7 +48,7 @@ def evaluate(
 
     model = common.opened(model_file, rule)
     with _new_rows(model, data, history, reading) as (frame, spelling, past):
-        result, _ = evaluation.evaluate(model, frame, spelling, past, by)
+        result, _ = evaluation.evaluate(model, frame, spelling, past, by, labels_as_of)
     if as_json:
         common.show_json(result)
     else:
@@ -62,6 +63,7 @@ def report(
     by: common.By = None,
     rule: common.RuleText = None,
     history: common.HistoryLogs = None,
+    labels_as_of: common.LabelsAsOf = None,
     *,
     reading: "Reading",
 ) -> None:
@@ -75,7 +77,7 @@ def report(
     model = common.opened(model_file, rule)
     if data:
         with _new_rows(model, data, history, reading) as (frame, spelling, past):
-            write_report(model, out, frame, spelling, past, by)
+            write_report(model, out, frame, spelling, past, by, labels_as_of)
     else:
         write_report(model, out)
     print(f"Wrote {out}.")

@@ -37,9 +37,7 @@ def fit(
         list[str] | None,
         Option("--type", metavar="COL:KIND", help="number, level, date, text, id or ignored."),
     ] = None,
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Rows of one group are validated together.")
-    ] = None,
+    group: common.Group = None,
     weight: common.Weight = None,
     time: Annotated[str | None, Option(metavar="COL", help="Validate forward in time.")] = None,
     test_from: Annotated[
@@ -47,8 +45,11 @@ def fit(
     ] = None,
     entities: Annotated[list[str] | None, columns_option("Build their history features.")] = None,
     label_delay: Annotated[
-        str | None, Option(metavar="DURATION|COL", help="When labels arrive; allows label history.")
+        str | None,
+        Option(metavar="DURATION|COL|COL,DURATION", help="When labels arrive, such as 30d."),
     ] = None,
+    labels_as_of: common.LabelsAsOf = None,
+    random_sample: common.RandomSample = False,
     unlabelled: Annotated[
         Path | None, Option(metavar="FILE", help="Rows to be scored, for a lookahead recipe.")
     ] = None,
@@ -110,7 +111,10 @@ def fit(
             time=time,
             entities=names(entities),
             label_delay=label_delay,
+            labels_as_of=labels_as_of,
             test_from=test_from,
+            random_sample=random_sample,
+            screened=bool(included),
             unlabelled=read_source([unlabelled], reading) if unlabelled else None,
             spelling=reading.spelling,
             time_budget=time_budget,

@@ -3,9 +3,10 @@
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.dates import as_utc, order_shown, read_dates
+from oddsmith.data.ambiguity import WORDS, settled
+from oddsmith.data.dates import as_utc, read_dates
 from oddsmith.data.levels import as_keys
-from oddsmith.data.numbers import decimal_shown, read_numbers
+from oddsmith.data.numbers import read_numbers
 from oddsmith.data.spelling import Spelling, first_row, require_read
 from oddsmith.data.table import Kind
 from oddsmith.errors import DataError
@@ -29,33 +30,29 @@ def convert(values: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:
         if values.dtype == pl.Boolean or values.dtype.is_decimal():
             return values.cast(pl.Float64)
         written = values.cast(pl.String)
-        return require_read(written, read_numbers(written, spelling.decimal), "a number")
+        return _read(written, written, kind, spelling)
     if kind == "date":
         if values.dtype in (pl.Date, pl.Datetime):
             return as_utc(values)
         written = as_keys(values) if values.dtype != pl.String else values
         digits_apart = written
-        if written.drop_nulls().head(100).str.contains(r"^\d{8}$").any():
+        if (written.str.len_bytes() == 8).any():
             digits_apart = written.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
-        return require_read(written, read_dates(digits_apart, spelling.date_order), "a date")
+        return _read(written, digits_apart, kind, spelling)
     return values.cast(pl.String) if kind == "text" else values
 
 
-def spelling_shown(frame: pl.DataFrame, rows: int = 1000) -> Spelling:
-    """What a file's columns show between them, for those that could be read in two ways."""
-    decimals, orders = set(), set()
-    for column in (column.head(rows) for column in frame if column.dtype == pl.String):
-        marked = column.filter(column.str.contains(r"^\D{0,4}\d[\d.,' ]*[.,]\d+\D{0,4}$"))
-        if not marked.is_empty() and 4 * len(marked) > column.str.contains(r"[^\d]").sum():
-            plain = marked.str.contains(r"^-?\d+\.(\d{1,2}|\d{4,})$").any()
-            decimals.add("." if plain else decimal_shown(marked))
-        if column.str.contains(r"^\s*\d\d?[-/.]\d\d?[-/.]\d").any():
-            orders.add(order_shown(column))
-    decimals.discard(None)
-    orders.discard(None)
-    return Spelling(
-        decimals.pop() if len(decimals) == 1 else None, orders.pop() if len(orders) == 1 else None
+def _read(written: pl.Series, values: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:
+    """A column that `spelling` has not settled is settled by itself."""
+    way = settled([(values, kind)], spelling).of(values.name, kind)
+    read = (read_numbers if kind == "number" else read_dates)(values, way)
+    option = "--decimal" if kind == "number" else "--date-order"
+    remedy = (
+        f" It was read {WORDS[way]}: if the file is written another way, give {option}."
+        if way
+        else ""
     )
+    return require_read(written, read, f"a {kind}", remedy)
 
 
 def amounts(values: pl.Series, what: str, spelling: Spelling) -> Array:

@@ -14,8 +14,10 @@ _PATTERN = (
     r"(?:[t ,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))? ?(?<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
+_SAS = rf"^(\d\d?)({'|'.join(_MONTHS)})(\d\d(?:\d\d)?)"
 # A quick test, of tidied values.
-DATE_START = rf"^(?:[a-z]{{3,9}},? )?(?:{_PART}){_GAP}(?:{_PART})"
+DATE_START = rf"^(?:[a-z]{{3,9}},? )?(?:{_PART}){_GAP}(?:{_PART})|{_SAS}"
+NEEDS_ORDER = rf"(?i)^\s*(?:[a-z]{{3,9}},? )?\d\d?{_GAP}\d\d?{_GAP}\d+(?:[^:\d]|$)"
 _ORDERS: tuple[DateOrder, ...] = ("ymd", "dmy", "mdy")
 _CENTURY_TURNS_AT = 50  # Two-digit years run from 1950 to 2049, whatever today's date.
 TIME = pl.Datetime("us")
@@ -59,27 +61,17 @@ def _time_of_day() -> pl.Expr:
     return pl.when(valid).then(pl.duration(microseconds=microseconds, time_unit="us"))
 
 
-def _best_readings(values: pl.Series) -> dict[DateOrder, pl.Series]:
-    """The values as dates, under each order that reads the most of them."""
-    parts = values.str.extract_groups(_PATTERN).struct.unnest().lazy()
-    readings = parts.select((_day(o) + _time_of_day()).alias(o) for o in _ORDERS).collect()
-    most = max(column.count() for column in readings)
-    best = {order: readings[order] for order in _ORDERS if readings[order].count() == most}
-    return best if most else {"ymd": readings["ymd"]}
-
-
-def order_shown(written: pl.Series) -> DateOrder | None:
-    """Day first or month first, where the values are all digits and leave no doubt."""
-    values = tidied(written).drop_nulls().unique()
-    values = values.filter(values.str.contains(r"^\d\d?[-/. ]+\d\d?[-/. ]+\d"))
-    orders = [] if values.is_empty() else list(_best_readings(values))
-    return orders[0] if len(orders) == 1 and orders != ["ymd"] else None
+def date_readings(written: pl.Series) -> dict[str, pl.Series]:
+    """The values as dates, under each order."""
+    apart = tidied(written).str.replace(f"{_SAS}(?::|$)", "${1}-${2}-${3} ").str.strip_chars_end()
+    parts = apart.str.extract_groups(_PATTERN).struct.unnest().lazy()
+    return parts.select((_day(o) + _time_of_day()).alias(o) for o in _ORDERS).collect().to_dict()
 
 
 def read_dates(written: pl.Series, order: DateOrder | None) -> pl.Series:
     """Times, with null where a value is missing or is no date.
 
-    The column's own values settle the order of day and month; `order` is for those that cannot.
+    Those that are all digits, with no year in front, are read only in that `order`.
     """
     if written.head(100).str.contains(r"^\d{4}-").all():
         for layout in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
@@ -88,18 +80,20 @@ def read_dates(written: pl.Series, order: DateOrder | None) -> pl.Series:
                 if times.null_count() == written.null_count():
                     return times
     distinct = written.drop_nulls().unique(maintain_order=True)
-    readings = _best_readings(tidied(distinct))
-    times = readings[order] if order in readings else next(iter(readings.values()))
-    if order not in readings:
-        for other in readings.values():
-            if not other.equals(times):
-                doubtful = distinct[first_row(other != times)]
-                choices = " or ".join(f"--date-order {choice}" for choice in readings)
-                raise DataError(
-                    f"{doubtful!r} could be more than one date. Say which with {choices}.",
-                    written.name,
-                    first_row(written == doubtful),
-                )
+    readings = date_readings(distinct)
+    times = pl.DataFrame(readings).select(pl.coalesce(_ORDERS)).to_series()
+    if order:
+        times = readings[order].zip_with(distinct.str.contains(NEEDS_ORDER), times)
+    elif differing := [
+        first_row(one != times) for one in readings.values() if (one != times).any()
+    ]:
+        place = min(differing)
+        choices = " or ".join(f"--date-order {o}" for o, one in readings.items() if one[place])
+        raise DataError(
+            f"{distinct[place]!r} could be more than one date. Say which with {choices}.",
+            written.name,
+            first_row(written == distinct[place]),
+        )
     return written.replace_strict(distinct, times, default=None, return_dtype=TIME)
 
 

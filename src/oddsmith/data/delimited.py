@@ -144,8 +144,10 @@ def _numbers(names: list[str], sample: list[list[str]], reading: Reading) -> dic
         if all(map(_WHOLE.fullmatch, cells)):
             found[name] = pl.Int64
         # 1.234 could be a thousand and more, and 1.5 could not.
-        elif all(map(_FRACTION.fullmatch, cells)) and any(
-            len(cell.partition(".")[2]) not in (0, 3) for cell in cells
+        elif (
+            reading.spelling.decimal != ","
+            and all(map(_FRACTION.fullmatch, cells))
+            and any(len(cell.partition(".")[2]) not in (0, 3) for cell in cells)
         ):
             found[name] = pl.Float64
     return found

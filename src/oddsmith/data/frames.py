@@ -52,6 +52,11 @@ def as_series(values: Any, name: str) -> pl.Series:
     if getattr(getattr(values, "dtype", None), "tz", None) is not None:
         values = values.dt.tz_convert("UTC").dt.tz_localize(None)
     array = np.asarray(values)
+    if (
+        array.dtype.kind == "f"
+        and getattr(getattr(values, "dtype", array.dtype), "kind", "f") != "f"
+    ):
+        array = np.asarray(values.astype(object))  # With a gap, pandas' long integers would round.
     if array.dtype.kind == "M":
         return pl.Series(name, array.astype("datetime64[us]"))
     if array.dtype.kind == "m":

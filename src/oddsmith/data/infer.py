@@ -6,11 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from oddsmith.data.conversion import convert, spelling_shown
-from oddsmith.data.dates import DATE_START, read_dates
+from oddsmith.data.ambiguity import settled
+from oddsmith.data.conversion import convert
+from oddsmith.data.dates import DATE_START, date_readings
 from oddsmith.data.numbers import NUMBER_START, read_numbers
 from oddsmith.data.spelling import Spelling, read_each, tidied
 from oddsmith.data.table import Kind
+from oddsmith.data.times import as_times, with_time_unit
 from oddsmith.errors import DataError
 
 _SAMPLE = 20_000
@@ -20,22 +22,40 @@ _ID_WORDS = {"id", "uid", "uuid", "guid", "key", "nr", "index", "idx", "unnamed"
 
 
 def typed(
-    frame: pl.DataFrame, declared: Mapping[str, Kind], spelling: Spelling
+    frame: pl.DataFrame,
+    declared: Mapping[str, Kind],
+    spelling: Spelling,
+    time: str | None = None,
+    also: Mapping[str, Kind] | None = None,
 ) -> tuple[pl.DataFrame, dict[str, Kind], Spelling]:
-    """The frame with numbers and dates parsed, each column's kind, and the spelling used."""
-    spelling = spelling.over(spelling_shown(frame))
-    kinds: dict[str, Kind] = {}
+    """The frame with numbers and dates parsed, each column's kind, and the spelling used.
+
+    The spelling of the columns `also` is settled for those kinds, though they are not modelled.
+    """
+    kinds = {values.name: declared.get(values.name) or _kind_of_values(values) for values in frame}
+    written = kinds | dict(also or {}) | ({time: "date"} if time else {})
+    spelling = settled(((values, written[values.name]) for values in frame), spelling)
+    spelling = with_time_unit(spelling, frame.get_column(time)) if time else spelling
 
     def read(values: pl.Series) -> pl.Series:
-        kind = declared.get(values.name) or _kind_of_values(values)
+        kind = kinds[values.name]
+        if values.name == time:
+            return as_times(values, spelling)
         if kind not in ("id", "ignored"):
             values = convert(values, kind, spelling)
         if values.name not in declared and _identifies_rows(values, kind):
-            kind = "id"
-        kinds[values.name] = kind
+            kinds[values.name] = "id"
         return values
 
     return read_each(read, frame), kinds, spelling
+
+
+def dates_in(values: pl.Series) -> pl.Series | None:
+    """A column that was not typed, if it holds dates and they can be read."""
+    try:
+        return convert(values, "date", Spelling()) if _kind_of_values(values) == "date" else None
+    except DataError:
+        return None
 
 
 def _sample(values: pl.Series) -> pl.Series:
@@ -70,6 +90,8 @@ def _mostly(written: pl.Series, pattern: str) -> bool:
 
 def _are_numbers(written: pl.Series) -> bool:
     numbers = read_numbers(written, ".")
+    if numbers.count() < len(written):
+        numbers = max(numbers, read_numbers(written, ","), key=pl.Series.count)
     if numbers.count() == len(written):
         return True
     # Words that recur beside a handful of numbers are levels, such as 0, 1, 2 and "3+".
@@ -81,10 +103,7 @@ def _are_numbers(written: pl.Series) -> bool:
 def _are_dates(written: pl.Series) -> bool:
     if not _mostly(written, DATE_START):
         return False
-    try:
-        return read_dates(written, None).count() >= _MOSTLY * len(written)
-    except DataError:  # Dates, in an order that `convert` will settle or ask about.
-        return True
+    return max(map(pl.Series.count, date_readings(written).values())) >= _MOSTLY * len(written)
 
 
 def _is_prose(written: pl.Series) -> bool:

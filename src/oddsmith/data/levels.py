@@ -10,6 +10,7 @@ from oddsmith.arrays import Array
 from oddsmith.data.spelling import select
 
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
+_LONGEST_TYPED = 12
 
 
 def key_of(value: object) -> str | None:
@@ -31,11 +32,18 @@ def level_of(key: str | None) -> str | None:
 def as_keys(values: pl.Series) -> pl.Series:
     """Values as exact strings: 7, 7.0 and "7" agree, and an empty string is missing."""
     if values.dtype.is_float():
-        values = values.fill_nan(None)
+        values = _as_written(values.fill_nan(None))
     if values.dtype.is_temporal() and values.dtype != pl.Time:
         return values.dt.to_string("iso").str.replace(r"( 00:00:00)?\.0+$", "")
     key = pl.first().cast(pl.String).str.replace(_WHOLE.pattern, "${1}")
     return select(values, pl.when(key != "").then(key))
+
+
+def _as_written(numbers: pl.Series) -> pl.Series:
+    """A 32-bit 12.34 that was widened to 12.340000152587891 is still 12.34."""
+    written, narrow = numbers.cast(pl.String), numbers.cast(pl.Float32)
+    widened = (narrow == numbers) & (numbers % 1 != 0) & (written.str.len_bytes() > _LONGEST_TYPED)
+    return narrow.cast(pl.String).zip_with(widened.fill_null(False), written)
 
 
 def as_levels(values: pl.Series) -> pl.Series:

@@ -30,23 +30,19 @@ def _read_as(written: pl.Series, decimal: Decimal) -> pl.Series:
     return select(written, pl.when(bare.str.contains(_SPELLINGS[decimal])).then(number / scale))
 
 
-def decimal_shown(written: pl.Series) -> Decimal | None:
-    """The decimal mark under which more of the values are numbers, if there is one."""
-    values = tidied(written).drop_nulls()
-    values = values.filter(values.str.contains("[.,]")).unique()
-    if values.is_empty():
-        return None
-    point, comma = (_read_as(values, mark).count() for mark in _SPELLINGS)
-    if point == comma:
-        return "." if point and values.str.contains(r"[$£¥円]").any() else None
-    return "." if point > comma else ","
+def number_readings(written: pl.Series) -> dict[str, pl.Series]:
+    """The values under each decimal mark."""
+    plain = written.cast(pl.Float64, strict=False)
+    if plain.null_count() == written.null_count():
+        grouped = written.str.contains(r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
+        return {".": plain, ",": (1000 * plain).zip_with(grouped, plain.clear(len(plain)))}
+    values = tidied(written)
+    readings: dict[str, pl.Series] = {mark: _read_as(values, mark) for mark in _SPELLINGS}
+    return readings
 
 
 def read_numbers(written: pl.Series, decimal: Decimal | None) -> pl.Series:
-    """Numbers, with null where a value is missing or is no number.
-
-    The column's own values settle its decimal mark; `decimal` is for those that cannot.
-    """
+    """Numbers, with null where a value is missing or is no number under that decimal mark."""
     first = written.head(100)
     for dtype in (pl.Int64, pl.Float64)[: 1 if decimal == "," else 2]:
         if first.cast(dtype, strict=False).null_count() == first.null_count():
@@ -54,10 +50,9 @@ def read_numbers(written: pl.Series, decimal: Decimal | None) -> pl.Series:
             if plain.null_count() == written.null_count():
                 return plain
     values = tidied(written)
-    decimal = decimal_shown(values) or decimal
     numbers = _read_as(values, decimal or ".")
     if decimal is None:
-        doubtful = values.str.contains(",", literal=True) & numbers.is_not_null()
+        doubtful = values.str.contains(r"^[^.,$£¥円]*,[^.,$£¥円]*$") & numbers.is_not_null()
         if doubtful.any():
             row = first_row(doubtful)
             raise DataError(

@@ -5,6 +5,7 @@ Values that need no parsing go straight to their numbers. Any other is read as a
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -25,7 +26,7 @@ def read_record(schema: Schema, record: Mapping[str, Any]) -> dict[str, Any]:
     """Each modelled column as a float, a key or text, or microseconds since 1970; or None."""
     try:
         values = {column.name: _plain(column, record[column.name]) for column in schema.modelled}
-        if schema.time is None or values[schema.time] is not None:
+        if values.get(schema.time, 0) is not None:  # type: ignore[arg-type]
             return values
     except (KeyError, TypeError, ValueError, OverflowError):
         pass
@@ -35,6 +36,16 @@ def read_record(schema: Schema, record: Mapping[str, Any]) -> dict[str, Any]:
     single = [name for name, value in record.items() if not isinstance(value, list | dict)]
     typed = schema.conform(as_row(record, single)).row(0, named=True)
     return {column.name: _plain(column, typed[column.name], True) for column in schema.modelled}
+
+
+def read_time(schema: Schema, record: Mapping[str, Any]) -> int:
+    """Microseconds since 1970, for a time column that is not modelled."""
+    name = str(schema.time)
+    return int(read_record(replace(schema, columns=[Column(name, "date")]), record)[name])
+
+
+def as_moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
 
 
 def _plain(column: Column, value: Any, typed: bool = False) -> Any:

@@ -12,7 +12,7 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.decoding import as_utf8
-from oddsmith.data.frames import find_column
+from oddsmith.data.frames import find_column, folded_name
 from oddsmith.data.source import Reading, Source
 from oddsmith.errors import DataError, from_extra
 
@@ -29,6 +29,10 @@ _FIELDS = {
 _SHORTEST_TITLE = 20  # Many different papers are called "Editorial".
 _PUBMED = re.compile(r"^PMID- ", re.MULTILINE)
 _RIS = re.compile(r"^TY  - ", re.MULTILINE)
+
+
+def are_references(columns: Sequence[str]) -> bool:
+    return {"title", "abstract"} <= set(map(folded_name, columns))
 
 
 def is_export(path: Path, reading: Reading) -> bool:

@@ -1,6 +1,7 @@
 """What each column was taken for at fit, replayed on every row that is scored."""
 
-import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -10,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.conversion import convert, spelling_shown
+from oddsmith.data.ambiguity import settled
+from oddsmith.data.conversion import convert
 from oddsmith.data.frames import find_columns
 from oddsmith.data.levels import as_keys, as_levels, by_frequency, key_of, level_of
 from oddsmith.data.spelling import MISSING_MARKS, Spelling, read_each
@@ -53,6 +55,10 @@ class Column:
         for code, level in reversed(list(enumerate(self.levels))):
             if level.startswith("0") and level.isdecimal():  # Spreadsheets drop leading zeros.
                 codes[level.lstrip("0") or "0"] = float(code)
+        for code, level in enumerate(self.levels):
+            if "." in level:  # As a number, 12.30 is 12.3.
+                with suppress(ValueError):
+                    codes.setdefault(key_of(float(level)) or level, float(code))
         return codes | {level: float(code) for code, level in enumerate(self.levels)}
 
     def spell(self, values: pl.Series) -> pl.Series:
@@ -106,10 +112,10 @@ class Schema:
         return [self._feature(column) for column in self.modelled]
 
     @cached_property
-    def reads_records_alike(self) -> bool:
-        """Not where a level is a fraction: as a Python float, a float32 has other digits."""
-        levels = (level for column in self.columns for level in column.levels[:100])
-        return not any(re.fullmatch(r"-?\d+\.\d+", level) for level in levels)
+    def plain_numbers(self) -> list[str]:
+        """Columns that a reader may parse by itself, since a point in them is a decimal mark."""
+        has_comma = "," in (self.spelling.decimal, *self.spelling.columns.values())
+        return [] if has_comma else [c.name for c in self.columns if c.kind == "number"]
 
     def _feature(self, column: Column) -> Feature:
         name, levels = column.name, len(column.levels)
@@ -137,6 +143,16 @@ class Schema:
             return str(np.datetime64(int(value), "M"))
         return f"{value:.0f}" if value == round(value) else str(np.float32(value))
 
+    def spelling_of(
+        self, frame: pl.DataFrame, option: Spelling, also: Mapping[str, Kind] | None = None
+    ) -> Spelling:
+        """How the frame's modelled columns, its time and those `also` are to be read."""
+        kinds: dict[str, str] = {column.name: column.kind for column in self.modelled}
+        kinds |= {**({self.time: "date"} if self.time else {}), **(also or {})}
+        found = find_columns(frame, kinds).items()
+        columns = ((frame.get_column(match), kinds[name]) for name, match in found if match)
+        return settled(columns, option, self.spelling)
+
     def conform(self, frame: pl.DataFrame, spelling: Spelling | None = None) -> pl.DataFrame:
         """The columns that the model reads, under their stored names and kinds."""
         found = find_columns(frame, (column.name for column in self.modelled))
@@ -149,13 +165,12 @@ class Schema:
             raise error
         given = [frame.get_column(str(match)).alias(name) for name, match in found.items()]
         kinds = {column.name: column.kind for column in self.modelled}
-        parsed = pl.DataFrame([v for v in given if kinds[v.name] in ("number", "date")])
-        settled = (spelling or Spelling()).over(spelling_shown(parsed)).over(self.spelling)
+        used = settled(((v, kinds[v.name]) for v in given), spelling or Spelling(), self.spelling)
 
         def read(values: pl.Series) -> pl.Series:
             if values.name == self.time:
-                return as_times(values, settled)
-            return convert(values, kinds[values.name], settled)
+                return as_times(values, used)
+            return convert(values, kinds[values.name], used)
 
         return read_each(read, given)
 

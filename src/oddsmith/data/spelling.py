@@ -1,16 +1,30 @@
 """What all parsers of written values share."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
 
 import numpy as np
 import polars as pl
 
-from oddsmith.errors import UnreadableError
+from oddsmith.data.frames import folded_name
+from oddsmith.errors import OddsmithError, UnreadableError, listed
 
 Decimal = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+TimeUnit = Literal[
+    "seconds",
+    "ms",
+    "us",
+    "ns",
+    "days",
+    "sas-days",
+    "sas-seconds",
+    "excel-days",
+    "yyyymmdd",
+    "yyyymm",
+    "year",
+]
 MISSING_MARKS = [
     *("", "-", "--", ".", "?", "\u2013", "\u2014", "\\n", "<na>", "na", "n/a", "n.a.", "nan"),
     *("nat", "nil", "none", "null", "missing", "#n/a", "#na", "#null!", "#div/0!", "#value!"),
@@ -19,13 +33,30 @@ MISSING_MARKS = [
 
 @dataclass(frozen=True)
 class Spelling:
-    """How to read values that could be read in two ways; None where nothing has settled it."""
+    """How to read values that could be read in two ways; None where nothing has settled it.
+
+    `decimal` and `date_order` hold for every column. `columns` has what was settled for each one
+    by itself, under its folded name.
+    """
 
     decimal: Decimal | None = None
     date_order: DateOrder | None = None
+    time_unit: TimeUnit | None = None
+    columns: dict[str, Decimal | DateOrder | None] = field(default_factory=dict)
 
-    def over(self, fallback: "Spelling") -> "Spelling":
-        return Spelling(self.decimal or fallback.decimal, self.date_order or fallback.date_order)
+    def __post_init__(self) -> None:
+        settings = {"decimal": Decimal, "date_order": DateOrder, "time_unit": TimeUnit}
+        for name, allowed in settings.items():
+            if (value := getattr(self, name)) not in (None, *get_args(allowed)):
+                raise OddsmithError(
+                    f"{name} is {value!r}. Choose from {listed(get_args(allowed))}."
+                )
+
+    def of(self, name: str, kind: str) -> Any:
+        """The decimal mark of a column of numbers, or else the date order."""
+        allowed = get_args(Decimal if kind == "number" else DateOrder)
+        own = self.columns.get(folded_name(name)) if self.columns else None
+        return own if own in allowed else self.decimal if kind == "number" else self.date_order
 
 
 def tidied(written: pl.Series) -> pl.Series:
@@ -44,7 +75,7 @@ def first_row(mask: pl.Series) -> int:
     return int(mask.fill_null(False).arg_max() or 0)
 
 
-def require_read(written: pl.Series, read: pl.Series, what: str) -> pl.Series:
+def require_read(written: pl.Series, read: pl.Series, what: str, remedy: str = "") -> pl.Series:
     """`read`, unless it is null somewhere that `written` holds a value."""
     if read.null_count() == written.null_count():
         return read
@@ -54,7 +85,7 @@ def require_read(written: pl.Series, read: pl.Series, what: str) -> pl.Series:
         error = UnreadableError(
             f"{written[row][:60]!r} cannot be read as {what} ({failed.sum():,} of "
             f"{len(written):,} rows are like this). Correct or empty those cells, or fit with "
-            f"--type {written.name}:level if the column holds categories.",
+            f"--type {written.name}:level if the column holds categories.{remedy}",
             written.name,
             row,
         )

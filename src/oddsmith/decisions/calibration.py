@@ -1,4 +1,4 @@
-"""Small logistic regressions on log odds: the affine calibration, and the stack."""
+"""Small logistic regressions on log odds: calibration, and the stack."""
 
 from dataclasses import dataclass
 
@@ -19,11 +19,11 @@ class Affine:
 
 
 def fit_logistic(
-    inputs: Array, labels: Array, weights: Array, penalty: Array, signed: bool = False
+    inputs: Array, labels: Array, weights: Array, penalty: Array, least: float | None = 0.0
 ) -> Affine:
     """Minimise the summed log loss plus `slopes @ penalty @ slopes / 2`, by Newton's method.
 
-    Unless `signed`, no slope is negative: each step is then a non-negative least squares.
+    Where no slope may be under `least`, each step is a non-negative least squares.
     """
     from scipy.optimize import nnls
 
@@ -39,7 +39,9 @@ def fit_logistic(
         loss = mean_log_loss(fit(inputs), targets, weights) * len(labels)
         return loss + float(fit.slopes @ penalty @ fit.slopes) / 2
 
-    fit = Affine(np.zeros(inputs.shape[1]), float(logit(np.average(targets, weights=weights))))
+    slopes = np.full(inputs.shape[1], least or 0.0)
+    start = logit(np.average(targets, weights=weights)) - weights @ inputs @ slopes / len(labels)
+    fit = Affine(slopes, float(start))
     loss = objective(fit)
     for _ in range(50):
         log_odds = fit(inputs)
@@ -50,11 +52,12 @@ def fit_logistic(
         centred = inputs - centre
         hessian = centred.T @ (centred * curvature[:, None]) + penalty
         hessian += np.eye(len(centre)) * (1e-9 * np.trace(hessian) + 1e-9)
-        if signed:
+        if least is None:
             slopes = np.linalg.solve(hessian, pull @ centred)
         else:
             root = np.linalg.cholesky(hessian)
-            slopes = nnls(root.T, np.linalg.solve(root, pull @ centred))[0]
+            wanted = np.linalg.solve(root, pull @ centred - least * hessian.sum(axis=1))
+            slopes = least + nnls(root.T, wanted)[0]
         step = Affine(slopes, float(pull.sum() / curvature.sum() - centre @ slopes))
         for _ in range(20):
             if (stepped_loss := objective(step)) <= loss:
@@ -69,3 +72,13 @@ def fit_logistic(
 def calibrate(log_odds: Array, labels: Array, weights: Array) -> Affine:
     """The affine map that makes one column of log odds true, and keeps its order."""
     return fit_logistic(log_odds[:, None], labels, weights, np.zeros((1, 1)))
+
+
+def fit_to_counts(
+    inputs: Array, positives: Array, rows: Array, penalty: Array, least: float | None
+) -> Affine:
+    """`fit_logistic`, where each line of `inputs` stands for that many rows and positives."""
+    weights = np.append(positives, np.maximum(rows - positives, 0))
+    labels, held = np.repeat([1.0, 0.0], len(rows)), weights > 1e-9
+    both = np.vstack([inputs, inputs])[held]
+    return fit_logistic(both, labels[held], weights[held], penalty / weights[held].mean(), least)

@@ -1,21 +1,26 @@
 """The confusion matrix at every distinct score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.decisions.shares import typical_weight
 from oddsmith.errors import OddsmithError
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Entry i flags the rows that score `scores[i]` or more. Entry 0 flags none."""
+    """Entry i flags the rows that score `scores[i]` or more. Entry 0 flags none.
+
+    `units` are the typical weights of one negative and of one positive.
+    """
 
     scores: Array
     true_positives: Array
     false_positives: Array
+    units: tuple[float, float] = (1.0, 1.0)
 
     @property
     def positives(self) -> float:
@@ -82,7 +87,9 @@ def curve(scores: Any, labels: Any, weights: Any = None) -> Curve:
     order = np.argsort(scores)[::-1]
     weights = 1.0 if weights is None else checked(weights, "weights", len(scores))[order]
     positive = labels[order] * weights
-    return _accumulated(scores[order], positive, weights - positive)
+    negative = weights - positive
+    units = typical_weight(negative), typical_weight(positive)
+    return replace(_accumulated(scores[order], positive, negative), units=units)
 
 
 def _accumulated(descending: Array, positive: Array, negative: Array) -> Curve:
@@ -92,4 +99,5 @@ def _accumulated(descending: Array, positive: Array, negative: Array) -> Curve:
     np.cumsum(positive, out=columns[1, 1:])
     np.cumsum(negative, out=columns[2, 1:])
     ends_tie = np.append(columns[0, :-1] != columns[0, 1:], True)
-    return Curve(*(columns if ends_tie.all() else (column[ends_tie] for column in columns)))
+    scores, hits, alarms = columns if ends_tie.all() else (column[ends_tie] for column in columns)
+    return Curve(scores, hits, alarms)

@@ -25,6 +25,7 @@ class Cut:
     """Rows that score `threshold` or more are flagged.
 
     With `weighs_costs`, what is compared is the share of a row's expected cost that a miss makes.
+    `promised` is the recall or precision that the `note` guarantees.
     """
 
     rule: str
@@ -32,10 +33,20 @@ class Cut:
     method: str = ""
     note: str = ""
     weighs_costs: bool = False
+    promised: float | None = None
 
     @property
     def cost_columns(self) -> list[str]:
         return parse_rule(self.rule).cost_columns if self.weighs_costs else []
+
+    @property
+    def probability(self) -> float | None:
+        """The one score at which rows are cut. Costs for each row have none."""
+        return None if self.weighs_costs else self.threshold
+
+    @property
+    def formula(self) -> str | None:
+        return parse_rule(self.rule).formula if self.weighs_costs else None
 
     def flags(self, scores: Any, costs: Costs = None) -> Array:
         if self.weighs_costs:
@@ -48,9 +59,17 @@ def row_costs(rule: Rule, costs: Costs, rows: int) -> list[Array]:
     if absent := [name for name in rule.cost_columns if costs is None or name not in costs]:
         raise OddsmithError(f"The rule {rule.text!r} needs each row's {absent[0]!r}. Pass costs=.")
     return [
-        checked(costs[cost], "costs", rows) if isinstance(cost, str) else np.full(rows, cost)  # type: ignore[index]
-        for cost in (rule.miss_cost, rule.alarm_cost)
+        factor * checked((costs or {})[cost], "costs", rows)
+        if isinstance(cost, str)
+        else np.full(rows, cost)
+        for cost, factor in zip((rule.miss_cost, rule.alarm_cost), rule.factors, strict=True)
     ]
+
+
+def paid(rule: Rule, labels: Array, flagged: Array, costs: Costs) -> Array:
+    """What each row's decision cost."""
+    miss, alarm = row_costs(rule, costs, len(labels))
+    return np.where(labels == 1, miss * ~flagged, alarm * flagged)
 
 
 def _weighed(rule: Rule, probabilities: Array, costs: Costs) -> Array:
@@ -79,12 +98,16 @@ def choose_cut(
     method: str | None = None,
     batch: Any = None,
     costs: Costs = None,
+    groups: Any = None,
+    doubt: str = "",
     seed: int = 0,
 ) -> Cut:
     """The cut for `rule`, learnt from scores and their 0/1 labels, to be applied to `batch`.
 
     `batch` is the scores themselves by default. `method` is one of `METHODS`: by default "smooth",
     or without labels "expected". `costs` maps a cost rule's columns to a value for each score.
+    A recall or precision target counts rows of the same `groups` as dependent, and promises nothing
+    given a reason to `doubt` that the rows are a random sample.
     """
     rule, scores = parse_rule(rule), checked(scores, "scores")
     if method is not None and method not in METHODS:
@@ -100,10 +123,10 @@ def choose_cut(
     if method in FROM_LABELS:
         labels, weights = _labelled(rule, len(scores), labels, weights)
     if not rule.maximises:
-        threshold, promise = guarantee(
-            rule, scores, labels, np.ones(len(scores)) if weights is None else weights
-        )
-        return Cut(rule.text, threshold, note=promise)
+        weights = np.ones(len(scores)) if weights is None else weights
+        groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
+        threshold, promised, note = guarantee(rule, scores, labels, weights, groups, doubt)
+        return Cut(rule.text, threshold, note=note, promised=promised)
     if rule.cost_columns:
         return _with_row_costs(rule, method, scores, labels, weights, costs)
 
@@ -165,8 +188,7 @@ def _with_row_costs(
 ) -> Cut:
     """Each row on its own costs, given probabilities; or the one threshold that cost the least."""
     if method in ("smooth", "expected") and are_probabilities(scores):
-        note = "A row is flagged when missing it is expected to cost more than a false alarm."
-        return Cut(rule.text, 0.5, "expected", note, weighs_costs=True)
+        return Cut(rule.text, 0.5, "expected", weighs_costs=True)
     if method not in ("smooth", "threshold"):
         raise OddsmithError(
             "Costs for each row go with the method threshold, or with expected on probabilities."

@@ -1,8 +1,6 @@
-"""Cuts whose recall or precision holds on new rows, with a stated confidence.
+"""Cuts whose recall or precision holds on new rows, with a stated confidence."""
 
-Both rest on the Clopper-Pearson lower bound. Weighted rows count as their effective number (Kish).
-"""
-
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,16 +8,55 @@ import numpy as np
 from oddsmith.arrays import Array
 from oddsmith.decisions.curve import Curve, curve
 from oddsmith.decisions.rules import Rule
+from oddsmith.decisions.shares import Confusion, Count, lower_bound
 
 ASSUMPTION = "This assumes that the labelled rows are a random sample of those to be scored."
 _STARTS = (1, 3, 9, 27)
 
 
-def _lower_bound(share: Any, rows: Any, risk: float) -> Any:
-    from scipy.special import betaincinv
+@dataclass(frozen=True)
+class _Counts:
+    """The curve of the weights and of their squares, and what grouping costs."""
 
-    right = np.maximum(share * rows, 1e-9)
-    return betaincinv(right, rows - right + 1, risk)
+    ranked: Curve
+    squares: Curve
+    design_effect: float
+
+    def bound(self, figure: str, entries: Array, risk: float) -> Any:
+        ranked, squares, (negative, positive) = self.ranked, self.squares, self.ranked.units
+        hits = Count(ranked.true_positives[entries], squares.true_positives[entries], positive)
+        if figure == "recall":
+            wrong = Count(ranked.positives - hits.total, squares.positives - hits.squares, positive)
+        else:
+            alarms = ranked.false_positives[entries], squares.false_positives[entries]
+            wrong = Count(*alarms, negative)
+        return lower_bound(hits, wrong, risk, self.design_effect)
+
+
+def guarantee(
+    rule: Rule, scores: Array, labels: Array, weights: Array, groups: Array | None, doubt: str
+) -> tuple[float, float | None, str]:
+    """The threshold, the figure promised, and that in words. `doubt` is why none can be."""
+    ranked = curve(scores, labels, weights)
+    effect = 1.0
+    # Judged where there are enough errors to show how they cluster, and near the cut.
+    for recall in (0.5, 0.8, min(rule.value, 0.95)) if groups is not None else ():
+        entry = int(np.searchsorted(ranked.true_positives, recall * ranked.positives))
+        confusion = Confusion(labels, weights, scores >= ranked.scores[entry], groups)
+        if confusion.value(rule.kind) < 1 or recall == 0.5:
+            effect = max(effect, confusion.design_effect(rule.kind))
+    counts = _Counts(ranked, curve(scores, labels, weights**2), effect)
+    entry, promised, opening = (_recall if rule.kind == "recall" else _precision)(rule, counts)
+    threshold = float(ranked.scores[entry])
+    if doubt:
+        return threshold, None, withheld(rule, doubt)
+    promise = f"{rule.kind} on new rows is at least {promised:.10g}"
+    confidence = f"{100 * rule.confidence:.10g}% confidence"
+    return threshold, promised, f"{opening} {promise}, with {confidence}. {ASSUMPTION}"
+
+
+def withheld(rule: Rule, doubt: str) -> str:
+    return f"The cut aims for {rule.kind} {rule.value:g}, and that is not guaranteed: {doubt}."
 
 
 def _rows_needed(target: float, risk: float) -> float:
@@ -27,60 +64,51 @@ def _rows_needed(target: float, risk: float) -> float:
     return float(np.ceil(np.log(risk) / np.log(target))) if target < 1 else np.inf
 
 
-def guarantee(rule: Rule, scores: Array, labels: Array, weights: Array) -> tuple[float, str]:
-    """The threshold, and a sentence saying what it promises."""
-    ranked = curve(scores, labels, weights)
-    squares = curve(scores, labels, weights**2)
-    find = _recall if rule.kind == "recall" else _precision
-    entry, promise = find(rule, ranked, squares)
-    return float(ranked.scores[entry]), f"{promise} {ASSUMPTION}"
+def _rounded_down(bound: float) -> float:
+    return float(np.floor(bound * 1000) / 1000)
 
 
-def _promise(rule: Rule, value: float) -> str:
-    return (
-        f"{rule.kind} on new rows is at least {value:.4g}, with {rule.confidence:.0%} confidence."
-    )
-
-
-def _recall(rule: Rule, ranked: Curve, squares: Curve) -> tuple[int, str]:
-    risk, rows = 1 - rule.confidence, ranked.positives**2 / squares.positives
+def _recall(rule: Rule, counts: _Counts) -> tuple[int, float, str]:
+    ranked, risk = counts.ranked, 1 - rule.confidence
     entries = np.flatnonzero(np.diff(ranked.true_positives)) + 1
-    bounds = _lower_bound(ranked.true_positives[entries] / ranked.positives, rows, risk)
+    # A bound lies below what was seen, so only cuts that reach the target can promise it.
+    reaching = ranked.true_positives[entries] >= rule.value * ranked.positives
+    entries = entries[min(int(np.argmax(reaching)), len(entries) - 1) :]
+    bounds = counts.bound("recall", entries, risk)
     if bounds[-1] >= rule.value:
-        return int(entries[np.argmax(bounds >= rule.value)]), f"The {_promise(rule, rule.value)}"
+        return int(entries[np.argmax(bounds >= rule.value)]), rule.value, "The"
     needed = _rows_needed(rule.value, risk)
     takes = f"takes {needed:,.0f} positives" if rule.value < 1 else "takes endless positives"
-    return int(entries[-1]), (
-        f"A promise of recall {rule.value:g} {takes}, and there are {rows:,.0f}. The cut keeps "
-        f"them all, so {_promise(rule, np.floor(bounds[-1] * 1000) / 1000)}"
-    )
+    rows = int(ranked.positives / ranked.units[1] / counts.design_effect + 1e-6)
+    plain = ranked.units[1] == counts.design_effect == 1
+    have = f"{'there are' if plain else 'with their weights and groups these count as'} {rows:,}"
+    opening = f"A promise of recall {rule.value:g} {takes}, and {have}. The cut keeps them all, so"
+    return int(entries[-1]), _rounded_down(bounds[-1]), opening
 
 
-def _precision(rule: Rule, ranked: Curve, squares: Curve) -> tuple[int, str]:
+def _precision(rule: Rule, counts: _Counts) -> tuple[int, float, str]:
     """Walks down from each of a few starts while the bound holds; the starts share the risk.
 
     Taking the last of all cuts whose bound holds would look thousands of times at the same luck.
     """
-    risk = (1 - rule.confidence) / len(_STARTS)
+    ranked, risk = counts.ranked, (1 - rule.confidence) / len(_STARTS)
     # Cuts about 1% apart in rows flagged: finer steps only give more chances to stop by luck.
     entries = np.unique(np.geomspace(1, len(ranked.scores) - 1, 1500).round().astype(int))
     entries = entries[ranked.flagged[entries] > 0]
-    flagged = ranked.flagged[entries]
-    rows = flagged**2 / squares.flagged[entries]
-    bounds = _lower_bound(ranked.true_positives[entries] / flagged, rows, risk)
-    holds = np.append(bounds >= rule.value, False)
+    # In negatives that could have been seen, since those are what a bound has to rule out.
+    rows = ranked.flagged[entries] / (ranked.units[0] * counts.design_effect) + 1e-9
+    holds = np.append(counts.bound("precision", entries, risk) >= rule.value, False)
     reached = -1
     for multiple in _STARTS:
         start = int(np.argmax(np.append(rows, np.inf) >= multiple * _rows_needed(rule.value, risk)))
         if holds[start]:
             reached = max(reached, start + int(np.argmin(holds[start:])) - 1)
     if reached >= 0:
-        return int(entries[reached]), f"The {_promise(rule, rule.value)}"
+        return int(entries[reached]), rule.value, "The"
     # A few doubling sizes, with the risk shared among them, give the best honest promise.
-    looks = np.unique(np.searchsorted(rows, 8 * 2 ** np.arange(8)).clip(max=len(rows) - 1))
-    shares = ranked.true_positives[entries[looks]] / flagged[looks]
-    fallback = _lower_bound(shares, rows[looks], (1 - rule.confidence) / len(looks))
-    return int(entries[looks[np.argmax(fallback)]]), (
-        f"No cut can promise precision {rule.value:g} on these rows. At the safest one, "
-        f"{_promise(rule, np.floor(fallback.max() * 1000) / 1000)}"
-    )
+    looks = entries[np.unique(np.searchsorted(rows, 8 * 2 ** np.arange(8)).clip(max=len(rows) - 1))]
+    fallback = counts.bound("precision", looks, (1 - rule.confidence) / len(looks))
+    if fallback.max() >= rule.value:
+        return int(looks[fallback >= rule.value][-1]), rule.value, "The"
+    opening = f"No cut can promise precision {rule.value:g} on these rows. At the safest one,"
+    return int(looks[np.argmax(fallback)]), _rounded_down(fallback.max()), opening

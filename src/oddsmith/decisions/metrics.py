@@ -11,6 +11,7 @@ import numpy as np
 
 from oddsmith.arrays import Array, logit, sigmoid
 from oddsmith.decisions.curve import Curve, checked, curve
+from oddsmith.decisions.shares import SHARES, Confusion, few_groups_factor
 from oddsmith.errors import OddsmithError
 
 _Z95 = 1.96
@@ -46,40 +47,59 @@ def work_saved(ranked: Curve, recall: float = 0.95) -> float:
 
     Tied rows count as read in random order.
     """
-    wanted = min(np.ceil(recall * ranked.positives - 1e-9), ranked.positives)
-    entry = int(np.searchsorted(ranked.true_positives, wanted))
+    wanted = recall * ranked.positives * (1 - 1e-12)
+    entry = max(int(np.searchsorted(ranked.true_positives, wanted)), 1)
     (found, reached), (read, through) = (
         v[entry - 1 : entry + 1] for v in (ranked.true_positives, ranked.flagged)
     )
-    read += (wanted - found) * (through - read + 1) / (reached - found + 1)
+    tied = max(round((reached - found) / ranked.units[1]), 1)
+    each = (reached - found) / tied
+    read += np.ceil((wanted - found) / each) * (through - read + each) / (tied + 1)
     return float(recall - read / ranked.flagged[-1])
 
 
 def at_cut(labels: Array, weights: Array | None, flagged: Array) -> dict[str, Any]:
     """The confusion matrix and its usual ratios; a ratio of nothing is 0."""
-    passes, alarms, misses, hits = map(float, np.bincount(2 * labels + flagged, weights, 4))
-    rows = passes + alarms + misses + hits
-
-    def share(part: float, whole: float) -> float:
-        return part / whole if whole else 0.0
-
-    return {
-        "confusion": {
-            "true_positives": hits,
-            "false_positives": alarms,
-            "false_negatives": misses,
-            "true_negatives": passes,
-        },
-        "flagged": share(hits + alarms, rows),
-        "accuracy": share(hits + passes, rows),
-        "precision": share(hits, hits + alarms),
-        "recall": share(hits, hits + misses),
-        "f1": share(2 * hits, 2 * hits + alarms + misses),
-        "macro_f1": share(hits, 2 * hits + alarms + misses)
-        + share(passes, 2 * passes + alarms + misses),
-        "miss_rate": share(misses, hits + misses),
-        "false_alarm_rate": share(alarms, alarms + passes),
+    confusion = Confusion(labels, weights, flagged)
+    passes, alarms, misses, hits = confusion.totals.tolist()
+    found = {name: confusion.value(name) for name in SHARES}
+    found["macro_f1"] = (found["f1"] + found.pop("negative_f1")) / 2
+    counts = {
+        "true_positives": hits,
+        "false_positives": alarms,
+        "false_negatives": misses,
+        "true_negatives": passes,
     }
+    return {"confusion": counts, **found}
+
+
+def intervals_at_cut(
+    labels: Array, weights: Array, flagged: Array, groups: Array | None = None, widen: float = 1.0
+) -> dict[str, list[float]]:
+    """The 95% interval of each ratio of `at_cut`."""
+    confusion = Confusion(labels, weights, flagged, groups)
+    found = {name: confusion.interval(name, widen) for name in SHARES}
+    found["macro_f1"] = np.mean([found["f1"], found.pop("negative_f1")], axis=0).tolist()
+    return found
+
+
+def mean_of(
+    values: Array, weights: Array, groups: Array | None = None, widen: float = 1.0
+) -> Estimate:
+    """Of values that are not negative, such as losses. Their skew is met on a log scale."""
+    mean = float(np.average(values, weights=weights))
+    margin = _margin((values - mean) / weights.sum(), weights, groups) * widen
+    stretch = float(np.exp(min(margin / max(mean, 1e-300), 30)))
+    return Estimate(mean, mean / stretch, mean * stretch)
+
+
+def _margin(influence: Array, weights: Array, groups: Array | None) -> float:
+    weighted = influence * weights
+    if groups is None:
+        return float(_Z95 * np.sqrt(weighted @ weighted))
+    summed = np.bincount(groups, weighted)
+    few = few_groups_factor(np.bincount(groups, np.abs(weighted)))
+    return float(_Z95 * few * np.sqrt(summed @ summed))
 
 
 def figures(
@@ -93,22 +113,14 @@ def figures(
     positive = np.asarray(labels) == 1
     weights = np.ones(len(positive)) if weights is None else np.asarray(weights, np.float64)
     entries = ranked.entry(probabilities)
-
-    def margin(influence: Array) -> float:
-        weighted = influence * weights
-        summed = weighted if groups is None else np.bincount(groups, weighted)
-        return float(_Z95 * widen * np.sqrt(summed @ summed))
-
-    rarer = int(min(positive.sum(), (~positive).sum()))
+    rarer = min(ranked.negatives / ranked.units[0], ranked.positives / ranked.units[1])
     area, area_influence = _auc_influence(ranked, entries, positive)
     precision, precision_influence = _precision_influence(ranked, entries, positive)
     losses = -np.log(np.maximum(np.where(positive, probabilities, 1 - probabilities), 1e-15))
-    loss = max(float(np.average(losses, weights=weights)), 1e-15)
-    stretch = float(np.exp(margin((losses - loss) / weights.sum()) / loss))
     return Figures(
-        _share(area, margin(area_influence), rarer),
-        _share(precision, margin(precision_influence), rarer),
-        Estimate(loss, loss / stretch, loss * stretch),
+        _share(area, widen * _margin(area_influence, weights, groups), rarer),
+        _share(precision, widen * _margin(precision_influence, weights, groups), rarer),
+        mean_of(losses, weights, groups, widen),
     )
 
 
@@ -137,7 +149,7 @@ def _precision_influence(ranked: Curve, entries: Array, positive: Array) -> tupl
     return average, (positive * own - from_here_down(precision)) / ranked.positives
 
 
-def _share(value: float, margin: float, rarer_rows: int) -> Estimate:
+def _share(value: float, margin: float, rarer_rows: float) -> Estimate:
     """An interval that stays inside 0 to 1, and does not vanish on a perfect score."""
     if value > 1 - 1e-12:
         return Estimate(1.0, 0.025 ** (1 / rarer_rows), 1.0)

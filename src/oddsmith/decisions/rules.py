@@ -17,7 +17,10 @@ _PLAIN = ("f1", "macro-f1", "accuracy", "balanced-accuracy", "mcc")
 
 @dataclass(frozen=True)
 class Rule:
-    """`kind` is the word before the colon, but `share` for `top:2%` and `count` for `top:100`."""
+    """`kind` is the word before the colon, but `share` for `top:2%` and `count` for `top:100`.
+
+    A cost is a number or the name of a column; `factors` multiply the two.
+    """
 
     text: str
     kind: str
@@ -25,6 +28,7 @@ class Rule:
     confidence: float = 0.9
     miss_cost: float | str = 1.0
     alarm_cost: float | str = 1.0
+    factors: tuple[float, float] = (1.0, 1.0)
 
     @property
     def maximises(self) -> bool:
@@ -33,6 +37,17 @@ class Rule:
     @property
     def cost_columns(self) -> list[str]:
         return [cost for cost in (self.miss_cost, self.alarm_cost) if isinstance(cost, str)]
+
+    @property
+    def formula(self) -> str:
+        """When a row is flagged under costs of its own."""
+        miss, alarm = (
+            f"{cost:.10g}"
+            if not isinstance(cost, str)
+            else f"{factor:.10g} * " * (factor != 1) + cost
+            for cost, factor in zip((self.miss_cost, self.alarm_cost), self.factors, strict=True)
+        )
+        return f"probability * {miss} >= (1 - probability) * {alarm}"
 
     def metric(self, hits: Any, alarms: Any, positives: float, negatives: float) -> Any:
         """What the rule maximises, for true and false positives; 0 where it is undefined.
@@ -97,10 +112,10 @@ def parse_rule(rule: str | Rule) -> Rule:
             )
         if kind == "cost" and argument:
             costs = _settings(argument, "fn", "fp")
-            miss, alarm = (_cost(costs.get(side, "1")) for side in ("fn", "fp"))
+            (miss, of_miss), (alarm, of_alarm) = (_cost(costs.get(s, "1")) for s in ("fn", "fp"))
             if miss == alarm == 0:
                 raise ValueError("both costs are 0")
-            return Rule(text, kind, miss_cost=miss, alarm_cost=alarm)
+            return Rule(text, kind, miss_cost=miss, alarm_cost=alarm, factors=(of_miss, of_alarm))
         raise ValueError("no rule is written like that")
     except ValueError as error:
         raise OddsmithError(
@@ -128,9 +143,16 @@ def _number(text: str, what: str, least: float, most: float) -> float:
     return number
 
 
-def _cost(text: str) -> float | str:
-    try:
-        float(text)
-    except ValueError:
-        return text
-    return _number(text, "a cost", 0, math.inf)
+def _cost(text: str) -> tuple[float | str, float]:
+    """A number, a column, or a product of numbers and at most one column."""
+    factor, columns = 1.0, []
+    for term in map(str.strip, text.split("*")):
+        try:
+            float(term.removesuffix("%"))
+        except ValueError:
+            columns.append(term)
+        else:
+            factor *= _number(term, "a cost", 0, math.inf)
+    if len(columns) > 1 or "" in columns:
+        raise ValueError(f"a cost is a number, a column, or one times the other, not {text!r}")
+    return (columns[0], factor) if columns else (factor, 1.0)

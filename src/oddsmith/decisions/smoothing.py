@@ -3,7 +3,7 @@
 import numpy as np
 
 from oddsmith.arrays import logit, sigmoid
-from oddsmith.decisions.calibration import fit_logistic
+from oddsmith.decisions.calibration import fit_to_counts
 from oddsmith.decisions.curve import Curve
 
 _KNOTS = 9
@@ -41,12 +41,8 @@ def smoothed(ranked: Curve, rows: int) -> Curve:
     totals, positives = (np.bincount(cell, values) * scale for values in (sizes, hits))
     middles = np.bincount(cell, axis * sizes) * scale / np.maximum(totals, 1e-300)
     inputs = np.column_stack([middles, np.maximum(middles[:, None] - knots[1:-1], 0)])
-    weights = np.append(positives, np.maximum(totals - positives, 0))
-    labels, held = np.repeat([1.0, 0.0], len(totals)), weights > 0
-    penalty = np.diag([0, *[_STIFFNESS] * (len(knots) - 2)]) / weights[held].mean()
-    fit = fit_logistic(
-        np.vstack([inputs, inputs])[held], labels[held], weights[held], penalty, True
-    )
+    penalty = np.diag([0, *[_STIFFNESS] * (len(knots) - 2)])
+    fit = fit_to_counts(inputs, positives, totals, penalty, None)
 
     corners = np.concatenate([[axis[-1] - 1], knots[1:-1], [axis[0] + 1]])
     heights = fit(np.column_stack([corners, np.maximum(corners[:, None] - knots[1:-1], 0)]))

@@ -248,7 +248,7 @@ def history_values(
     history: History,
     reader: LogReader,
     of_last: bool,
-    forget: tuple[int | None, str],
+    forget: tuple[int | None, int],
     specs: Sequence[Any],
     parts: list[pl.DataFrame],
     wanted: Array,

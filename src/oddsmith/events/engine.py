@@ -9,12 +9,14 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.conversion import convert, spelling_shown
+from oddsmith.data.ambiguity import settled
+from oddsmith.data.conversion import convert
 from oddsmith.data.dates import as_utc
-from oddsmith.data.frames import as_frame, require_column
+from oddsmith.data.frames import as_frame, find_column, require_column
 from oddsmith.data.labels import as_flags
-from oddsmith.data.spelling import Spelling
-from oddsmith.data.times import NEVER, Clock, as_times
+from oddsmith.data.spelling import Spelling, TimeUnit
+from oddsmith.data.timeline import require_arrivals
+from oddsmith.data.times import NEVER, Clock, as_times, with_time_unit
 from oddsmith.errors import DataError, OddsmithError, listed
 from oddsmith.events import kernels
 from oddsmith.events.formulas import COUNTS, evaluate
@@ -24,6 +26,7 @@ from oddsmith.events.partition import Name, Partition
 from oddsmith.events.runs import Runs
 from oddsmith.execution import each
 from oddsmith.recipes import event_features as spec
+from oddsmith.recipes.durations import delay_parts
 
 MOST_ROWS = 2**31 - 3
 _OF_KEYS = (spec.WindowDistinct, spec.TotalDistinct, spec.TopValue)
@@ -37,6 +40,7 @@ def compute(
     rows: Any = None,
     ties: spec.Ties = "apart",
     lookahead: bool = False,
+    time_unit: TimeUnit | None = None,
     spelling: Spelling | None = None,
     threads: int | None = None,
 ) -> pl.DataFrame:
@@ -45,11 +49,14 @@ def compute(
     `rows` (a boolean mask, or positions) picks the rows to return; all rows still count as
     history. Events at the same time do not see each other, unless `ties="row-order"`. A row that
     misses part of a key gets null. Features that read later events need `lookahead=True`.
+    `time_unit` says what a time that is a number counts.
     """
     log = as_frame(log)
     require_sound(features, ties, lookahead)
-    spelling = (spelling or Spelling()).over(spelling_shown(log))
+    spelling = spelling or Spelling(time_unit=time_unit)
+    spelling = spelling_for(log, features, time, spelling)
     wanted, positions = _wanted(rows, log.height)
+    _require_arrivals(log, features, spelling)
     results = compute_arrays(log, features, time, wanted, ties, spelling, threads)
 
     def column(pair: tuple[spec.Keyed, Array]) -> pl.Series:
@@ -97,6 +104,28 @@ def compute_arrays(
             each(partial(_fill, partition, outputs, clock, ties), buckets, threads)
         partition.restore(list(outputs.values()))
     return [results[feature] for feature in features]
+
+
+def spelling_for(
+    log: pl.DataFrame, features: Sequence[spec.Keyed], time: str, option: Spelling
+) -> Spelling:
+    kinds = {"arrival": "date", "number": "number"}
+    carried = (name for name in needs(features) if isinstance(name, tuple) and name[0] in kinds)
+    named = {find_column(log, column): kinds[use] for use, column in carried}
+    times = require_column(log, time, "the time")
+    columns = [(log.get_column(name), kind) for name, kind in named.items() if name]
+    return with_time_unit(settled([(times, "date"), *columns], option), times)
+
+
+def _require_arrivals(
+    log: pl.DataFrame, features: Sequence[spec.Keyed], spelling: Spelling
+) -> None:
+    for target, delay in {(f.target, f.delay) for f in features if isinstance(f, spec.Labelled)}:
+        if delay_parts(delay)[1] is None:
+            clock = Clock(np.zeros(0), "us")
+            given = (("label", target), ("arrival", delay))
+            labels, arrivals = (carried_array(name, log, clock, spelling) for name in given)
+            require_arrivals(labels, arrivals, delay)
 
 
 def _fill(

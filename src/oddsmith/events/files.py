@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.conversion import spelling_shown
 from oddsmith.data.files import TooLargeError, parquet_pieces, read_source
 from oddsmith.data.frames import find_column, require_column
 from oddsmith.data.output import beside
@@ -16,7 +15,7 @@ from oddsmith.data.source import Reading
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.times import as_times
 from oddsmith.events.disk import DiskLogs, Log, scratch_folder
-from oddsmith.events.engine import compute, require_sound
+from oddsmith.events.engine import compute, require_sound, spelling_for
 from oddsmith.execution import Cluster, thread_count
 from oddsmith.execution.memory import memory_limit
 from oddsmith.recipes.schema import FeatureSpec
@@ -48,7 +47,8 @@ def with_features(
             return
 
     # Each partition must read a value as the others do, so the first piece settles the spelling.
-    spelling = reading.spelling.over(spelling_shown(pieces[0].read().frame))
+    with pieces[0].read().blamed() as frame:
+        spelling = spelling_for(frame, asked.features, asked.time, reading.spelling)
     log = Log(pieces, partial(_read_columns, asked, spelling))
     with scratch_folder(paths[0] if cluster else None) as folder:
         disk = DiskLogs([log], folder, cluster or thread_count(threads))

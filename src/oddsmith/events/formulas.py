@@ -3,12 +3,12 @@
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.data.times import Clock
+from oddsmith.data.times import NEVER, Clock
 from oddsmith.events import kernels
 from oddsmith.events.grouping import Numbering
 from oddsmith.events.runs import Runs
 from oddsmith.recipes import event_features as spec
-from oddsmith.recipes.durations import seconds
+from oddsmith.recipes.durations import delay_parts, seconds
 
 COUNTS = (
     spec.RunningCount,
@@ -105,12 +105,18 @@ def _of_numbers(feature: spec.OfWindow, runs: Runs, start: Array) -> Array:
 
 def _of_labels(feature: spec.Labelled, runs: Runs, clock: Clock) -> Array:
     labels, known, cutoff = runs.array(("label", feature.target)), runs.times, runs.now
-    if feature.arrival_column:
-        known = np.maximum(known, runs.array(("arrival", feature.arrival_column)))
+    column, duration = delay_parts(feature.delay)
+    delay = clock.span(seconds(duration or "0s"))
+    delay = delay if feature.period else max(delay - 1, 0)  # Known just now is known.
+    if column:
+        arrivals = runs.array(("arrival", column))
+        known = np.maximum(known, arrivals)
+        if duration:
+            known = np.where(arrivals == NEVER, runs.times + delay, known)
         order = np.lexsort((known, runs.ids))
         labels, known = labels[order], known[order]
-    elif delay := clock.span(seconds(feature.delay)):
-        cutoff = cutoff - (delay if feature.period else delay - 1)  # Known just now is known.
+    elif delay:
+        cutoff = cutoff - delay
     start = runs.first
     if feature.period:
         period = clock.span(seconds(feature.period))

@@ -1,6 +1,6 @@
 """A model's event features, and the one log that its history and scored rows make together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from zlib import crc32
@@ -9,17 +9,18 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.conversion import convert, spelling_shown
+from oddsmith.data.conversion import convert
 from oddsmith.data.frames import find_column, find_columns, require_column
 from oddsmith.data.labels import UNLABELLED, Classes, as_column, as_flags
 from oddsmith.data.levels import as_keys
 from oddsmith.data.schema import Column, Schema, steadied
 from oddsmith.data.spelling import Spelling
-from oddsmith.data.table import Feature
-from oddsmith.data.times import Clock, as_times
+from oddsmith.data.table import Feature, Kind
+from oddsmith.data.times import NEVER, Clock, as_times
 from oddsmith.errors import DataError
 from oddsmith.events.engine import compute_arrays
 from oddsmith.recipes import event_features as spec
+from oddsmith.recipes.durations import delay_parts, seconds
 from oddsmith.recipes.event_features import EventFeature, Ties
 
 _GAPS = (spec.SincePrevious, spec.UntilNext)
@@ -27,14 +28,20 @@ _GAPS = (spec.SincePrevious, spec.UntilNext)
 
 @dataclass(frozen=True)
 class LogReader:
-    """Takes any frame of events down to what history needs, typed as it was at fit."""
+    """Takes any frame of events down to what history needs, typed as it was at fit.
+
+    Labels are read only where a `delay` says when they are known.
+    """
 
     schema: Schema
     target: str
     classes: Classes
     needed: Sequence[str]
-    arrival: str | None
-    reads_labels: bool
+    delay: str | None
+
+    @property
+    def arrival(self) -> str | None:
+        return delay_parts(self.delay)[0] if self.delay else None
 
     @property
     def time(self) -> str:
@@ -42,7 +49,8 @@ class LogReader:
 
     def read(self, frame: pl.DataFrame, spelling: Spelling, labelled: bool) -> pl.DataFrame:
         """Other columns of the model are kept where present: they tell events apart."""
-        spelling = spelling.over(spelling_shown(frame)).over(self.schema.spelling)
+        arrival: dict[str, Kind] = {self.arrival: "date"} if self.arrival and labelled else {}
+        spelling = self.schema.spelling_of(frame, spelling, arrival)
         columns = {self.time: as_times(require_column(frame, self.time, "the time"), spelling)}
         matches = find_columns(frame, (column.name for column in self.schema.columns))
         for column in self.schema.columns:
@@ -54,7 +62,7 @@ class LogReader:
                 continue
             if column.name != self.time:
                 columns[column.name] = _typed(values, column, spelling, column.name in self.needed)
-        if self.reads_labels:
+        if self.delay:
             columns |= self._labels(frame, spelling, labelled)
         return pl.DataFrame([values.alias(name) for name, values in columns.items()])
 
@@ -74,13 +82,37 @@ class LogReader:
             )
         return columns
 
-    def forgetting(self, log: pl.DataFrame, tick: int | None, unit: str) -> pl.DataFrame:
-        """Without the labels of the rows from that tick on, as if those were being scored."""
-        if tick is None or not self.reads_labels:
+    def forgetting(self, log: pl.DataFrame, drawn: int | None, end: int = NEVER) -> pl.DataFrame:
+        """With only the labels that were known when `drawn`, of rows before the `end`.
+
+        A 0 that was drawn too early is no label, however long the log is kept. Times are in
+        microseconds.
+        """
+        if drawn is None or not self.delay:
             return log
-        later = Clock.of(log.get_column(self.time), unit).ticks >= tick
-        labels = np.where(later, np.int8(UNLABELLED), as_flags(log.get_column(self.target)))
+        clock, duration = Clock.of(log.get_column(self.time), "us"), delay_parts(self.delay)[1]
+        known = clock.ticks <= drawn - clock.span(seconds(duration or "0s"))
+        if self.arrival:
+            arrivals = Clock.of(log.get_column(self.arrival), "us").ticks
+            known = np.where(arrivals == NEVER, known, arrivals <= drawn)
+        labels = as_flags(log.get_column(self.target))
+        labels = np.where(known & (clock.ticks < end), labels, np.int8(UNLABELLED))
         return log.with_columns(as_column(labels, self.target))
+
+    def drawn(self, logs: Iterable[pl.DataFrame], at_fit: int | None) -> int | None:
+        """The latest moment at which the labels are known to have been drawn."""
+        if at_fit is None or not self.delay:
+            return None
+        for log in logs:
+            labelled = log.get_column(self.target).is_not_null()
+            for name in filter(None, [self.time, self.arrival]):
+                latest = log.get_column(name).filter(labelled).dt.epoch("us").max()
+                at_fit = max(at_fit, latest) if isinstance(latest, int) else at_fit
+        return at_fit
+
+    def matured(self, logs: list[pl.DataFrame], at_fit: int | None) -> list[pl.DataFrame]:
+        drawn = self.drawn(logs, at_fit)
+        return [self.forgetting(log, drawn) for log in logs]
 
     def merge(self, parts: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, Array]:
         """One log with no event twice, and where the last part's rows lie in it.
@@ -160,10 +192,11 @@ def _same_events(
 
 @dataclass(frozen=True)
 class History:
-    """The event features of a model."""
+    """The event features of a model, and when its labels were drawn, in microseconds."""
 
     specs: list[EventFeature]
     ties: Ties
+    labels_as_of: int | None = None
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -178,10 +211,9 @@ class History:
         ]
 
     def reader(self, schema: Schema, target: str, classes: Classes) -> LogReader:
-        labelled = [one for one in self.specs if isinstance(one, spec.Labelled)]
-        arrival = next((one.arrival_column for one in labelled), None)
+        delay = next((one.delay for one in self.specs if isinstance(one, spec.Labelled)), None)
         needed = list(dict.fromkeys(name for one in self.specs for name in one.columns))
-        return LogReader(schema, target, classes, needed, arrival, bool(labelled))
+        return LogReader(schema, target, classes, needed, delay)
 
     def values(self, log: pl.DataFrame, time: str, rows: Array, threads: int | None) -> list[Array]:
         """A float32 column for each feature, for those rows of the log."""

@@ -11,6 +11,7 @@ from oddsmith.arrays import Array
 from oddsmith.data.frames import as_row
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.levels import as_keys, key_of
+from oddsmith.data.records import as_moment, read_time
 from oddsmith.data.schema import steadied
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.times import NEVER, Clock
@@ -91,18 +92,19 @@ class LiveLog:
 
     def event(self, record: Mapping[str, Any], typed: Mapping[str, Any]) -> Event:
         """What the log keeps of a record. `typed` is the record from `read_record`."""
-        now, event = typed[self._reader.time], Event()
+        time, event = self._reader.time, Event()
+        now = typed[time] if time in typed else read_time(self._reader.schema, record)
         for name in self.arrays:
             use, column = name if isinstance(name, tuple) else (name, "")
             if use in ("time", "label", "arrival"):
                 event[name] = {"time": now, "label": UNLABELLED, "arrival": NEVER}[str(use)]
                 continue
             kind = self._kinds.get(column)
-            as_typed = kind == "level" if use == "code" else kind in ("number", "date")
+            as_typed = kind is not None and (use == "code" or kind in ("number", "date"))
             try:
                 value = (typed if as_typed else record)[column]
                 if use == "code":
-                    event[name] = key_of(value)
+                    event[name] = _key(kind, value, record.get(column))
                 elif value is None or kind == "date":
                     event[name] = np.nan if value is None else (now - value) / 1e6
                 else:
@@ -171,3 +173,11 @@ class LiveLog:
     def _grow(self) -> None:
         for name, values in self.arrays.items():
             self.arrays[name] = np.pad(values, (0, 1024 + len(values) // 4))
+
+
+def _key(kind: str | None, value: Any, given: Any) -> str | None:
+    """A typed value's key, as the log has it. A long integer is exact only as it was `given`."""
+    if kind == "number" and value is not None:
+        whole = abs(value) >= 2**53 and isinstance(given, int | np.integer | str)
+        return key_of(given if whole else float(steadied(np.array(value))))
+    return key_of(as_moment(value) if kind == "date" and value is not None else value)

@@ -126,14 +126,18 @@ class Encoder:
             out[rows] = learnt[groups.of_row[rows]]
         return out
 
-    def frozen(self, keys: list[Key]) -> Encoded:
-        """The encodings from all rows, for scoring."""
+    def frozen(self, keys: list[Key], sources: Array | None = None) -> Encoded:
+        """For scoring: from all rows, or as a fold that trains on `sources` has them."""
+        everything = np.arange(len(self.table))
+        sources = everything if sources is None else sources
+        counted = sources if self.forward else everything
         columns = np.full((len(keys), max(map(len, keys))), -1)
         values, outputs, features = [], [], []
         for position, key in enumerate(keys):
             columns[position, : len(key)] = key
-            groups, everything = self.groups(key), np.arange(len(self.table))
-            parts = self._codes(groups), groups.total(everything), self._targets(groups, everything)
+            groups = self.groups(key)
+            counts = groups.total(counted) * len(everything) / len(counted)
+            parts = self._codes(groups), counts, self._targets(groups, sources)
             values.append(np.column_stack(parts).astype(np.float32))
             for feature in self.features(key):
                 features.append(feature)

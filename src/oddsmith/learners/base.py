@@ -26,7 +26,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Lesson:
-    """`valid` is there only to report each round's log loss, and is None when rounds are fixed.
+    """`valid` is there only to report each round's loss, and is None when rounds are fixed.
 
     A learner may keep its binned copy of the rows in `prepared`, for the next settings tried.
     """
@@ -61,6 +61,11 @@ class Lesson:
         return Lesson(
             features, narrowed(self.train), self.valid and narrowed(self.valid), self.seed
         )
+
+
+def as_loss(metric: float, higher_is_better: bool) -> float:
+    """Metrics that rise, such as AUC, end at 1."""
+    return 1 - metric if higher_is_better else metric
 
 
 @dataclass
@@ -118,6 +123,9 @@ class Learner:
     first round, in rounds. Training corrects both by what it measures. `boosted` learners take a
     `learning_rate`, which is raised when time is short. Past `most_cells`, rows are sampled to
     spare memory. A `monotone` learner honours each feature's `trend`.
+
+    `names` maps each setting that the library knows beyond the `defaults`, aliases too, to the name
+    that `fit` reads; or to "rounds" or "patience". Settings in `only` may take just those values.
     """
 
     fit: Callable[[Lesson, Settings, Watch], Stages]
@@ -130,3 +138,5 @@ class Learner:
     most_cells: float
     boosted: bool = False
     monotone: bool = False
+    names: Callable[[], dict[str, str]] = dict
+    only: Mapping[str, Sequence[Any]] = field(default_factory=dict)

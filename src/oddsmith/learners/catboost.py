@@ -1,5 +1,6 @@
 """CatBoost."""
 
+import inspect
 import json
 import tempfile
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import catboost
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch
+from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch, as_loss
 from oddsmith.learners.catboost_native import NativeCatBoost, features_data
 from oddsmith.learners.forest import Forest, Tree
 
@@ -24,6 +25,25 @@ _FIXED = {
     "use_best_model": False,
     "nan_mode": "Min",
 }
+_ONLY = {
+    "loss_function": ("Logloss",),
+    "nan_mode": ("Min",),
+    "od_type": ("Iter",),
+    "metric_period": (1,),
+    **dict.fromkeys(("cat_features", "text_features", "od_pval", "callback"), ()),
+}
+_TALK = ("verbose", "silent", "verbose_eval")
+
+
+@cache
+def _names() -> dict[str, str]:
+    ours = {"iterations": "rounds", "od_wait": "patience", "objective": "loss_function"}
+    names = dict.fromkeys(_TALK, "logging_level")
+    for name in list(inspect.signature(catboost.CatBoostClassifier).parameters):
+        catboost.core._process_synonyms_groups(renamed := {name: 1})
+        (main,) = renamed
+        names.setdefault(name, ours.get(main, main))
+    return names
 
 
 def _levels(lesson: Lesson, settings: Settings) -> Array:
@@ -40,17 +60,25 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> catboost.CatBoost
         return catboost.Pool(data, rows.labels, weight=rows.weights, thread_count=1)
 
     def after_iteration(info: Any) -> bool:
-        return watch.goes_on(info.metrics["validation"]["Logloss"][-1] if valid else np.nan)
+        if not valid:
+            return watch.goes_on()
+        metrics = info.metrics["validation"]
+        name = next(name for name in metrics if name.startswith(metric.partition(":")[0]))
+        return watch.goes_on(
+            as_loss(metrics[name][-1], catboost.core.is_maximizable_metric(metric))
+        )
 
-    options = {**settings, **_FIXED, "random_seed": lesson.seed, "iterations": watch.rounds}
+    options = {"random_seed": lesson.seed, **settings, **_FIXED, "iterations": watch.rounds}
+    metric = options.get("eval_metric", "Logloss")
     del options["categorical"]
+    options.pop("od_type", None)  # The watch does that.
     if lesson.trends:
         # Numbers come first in its columns. Shrinkage, on by default here, would change past trees.
         trends = np.array(lesson.trends)[np.argsort(is_level, kind="stable")]
         options |= {"monotone_constraints": trends.tolist(), "model_shrink_rate": 0}
     return catboost.CatBoost(options).fit(
-        lesson.once("train", lambda: pool(lesson.train)),
-        eval_set=lesson.once("valid", lambda: pool(valid)) if valid else None,
+        lesson.once(f"train {is_level.any()}", lambda: pool(lesson.train)),
+        eval_set=lesson.once(f"valid {is_level.any()}", lambda: pool(valid)) if valid else None,
         callbacks=[SimpleNamespace(after_iteration=after_iteration)],
     )
 
@@ -63,7 +91,7 @@ def _saved(model: catboost.CatBoost, form: str) -> bytes:
 
 
 @dataclass(frozen=True)
-class _WithLevels(Stages):
+class _Native(Stages):
     model: catboost.CatBoost
     is_level: Array
 
@@ -75,7 +103,8 @@ class _WithLevels(Stages):
 
 def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Stages:
     model, is_level = train(lesson, settings, watch), _levels(lesson, settings)
-    return _WithLevels(model, is_level) if is_level.any() else as_forest(model)
+    is_oblivious = settings.get("grow_policy", "SymmetricTree") == "SymmetricTree"
+    return as_forest(model) if is_oblivious and not is_level.any() else _Native(model, is_level)
 
 
 def as_forest(model: catboost.CatBoost) -> Forest:
@@ -123,4 +152,6 @@ LEARNER = Learner(
     most_cells=6e7,
     boosted=True,
     monotone=True,
+    names=_names,
+    only=_ONLY,
 )

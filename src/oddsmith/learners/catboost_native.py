@@ -18,7 +18,7 @@ def features_data(inputs: Array, is_level: Array) -> Any:
     distinct, places = np.unique(codes, return_inverse=True)
     names = np.array([b"%d" % code for code in distinct], object)
     numbers = None if is_level.all() else np.ascontiguousarray(inputs[:, ~is_level])
-    return FeaturesData(numbers, names[places.reshape(codes.shape)])
+    return FeaturesData(numbers, names[places.reshape(codes.shape)] if is_level.any() else None)
 
 
 @dataclass(frozen=True)

@@ -49,4 +49,6 @@ LEARNER = Learner(
     fewest_rounds=3,
     most_cells=1e7,
     monotone=True,
+    names=lambda: {name: name for name in ExtraTreeRegressor().get_params()},
+    only=dict.fromkeys(("random_state", "monotonic_cst"), ()),
 )

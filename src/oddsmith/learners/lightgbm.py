@@ -1,31 +1,54 @@
 """LightGBM."""
 
+from dataclasses import replace
+from functools import cache
+
 import lightgbm
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch
+from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch, as_loss
 from oddsmith.learners.forest import Forest, Tree
 
-_FIXED = {
-    "objective": "binary",
-    "num_threads": 1,
-    "verbosity": -1,
-    "deterministic": True,
-    "force_col_wise": True,
-    "feature_pre_filter": False,
+_USUAL = {"deterministic": True, "feature_pre_filter": False}
+_FIXED = {"objective": "binary", "num_threads": 1, "verbosity": -1}
+_BINNING = (
+    *("seed", "data_random_seed", "max_bin", "max_bin_by_feature", "min_data_in_bin"),
+    *("bin_construct_sample_cnt", "forcedbins_filename", "use_missing", "enable_bundle"),
+    *("is_enable_sparse", *_USUAL, *_FIXED),
+)
+_ONLY = {
+    "objective": ("binary",),
+    "boosting": ("gbdt", "gbrt", "goss", "dart", "rf", "random_forest"),
+    "sigmoid": (1,),
+    "linear_tree": (False,),
+    "zero_as_missing": (False,),
+    **dict.fromkeys(("categorical_feature", "early_stopping_min_delta", "input_model"), ()),
 }
-_BINNING = (*_FIXED, "seed", "max_bin", "min_data_in_bin")
+_TINY = 300
+
+
+@cache
+def _names() -> dict[str, str]:
+    ours = {"num_iterations": "rounds", "early_stopping_round": "patience"}
+    known = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+    return {alias: ours.get(name, name) for name, aliases in known.items() for alias in aliases}
+
+
+def _reweighs(settings: Settings) -> bool:
+    """Whether each round changes what the earlier trees count for, so that none can be dropped."""
+    return settings.get("boosting") in ("dart", "rf", "random_forest")
 
 
 def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
-    options = {**settings, **_FIXED, "seed": lesson.seed}
+    by_column = {"force_col_wise": not settings.get("force_row_wise")}
+    options = {"seed": lesson.seed, **_USUAL, **by_column, **settings, **_FIXED}
     native = options.pop("categorical")
     if lesson.trends:
         options["monotone_constraints"] = lesson.trends
     levels = [i for i, feature in enumerate(lesson.features) if native and feature.levels]
     most_levels = options.pop("most_levels")
-    rows, valid = lesson.train, lesson.valid
+    rows, valid = lesson.train, None if _reweighs(settings) else lesson.valid
 
     def inputs(rows: Rows) -> Array:
         """Rare levels become missing. Both go right at every split, so scoring need not do this."""
@@ -35,8 +58,11 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
         values[:, levels] = np.where(values[:, levels] < most_levels, values[:, levels], np.nan)
         return values
 
-    options["min_data_in_leaf"] = max(1, min(options["min_data_in_leaf"], len(rows.labels) // 10))
-    options["min_data_in_bin"] = 3 if len(rows.labels) > 200 else 1
+    if len(rows.labels) < _TINY:  # Otherwise there might be no split at all.
+        options["min_data_in_leaf"] = max(
+            1, min(options["min_data_in_leaf"], len(rows.labels) // 10)
+        )
+    options.setdefault("min_data_in_bin", 3 if len(rows.labels) > 200 else 1)
     binning = {name: options[name] for name in _BINNING if name in options}
 
     def dataset(rows: Rows, like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
@@ -49,20 +75,23 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
             params=binning,
         )
 
-    data = lesson.once("train", lambda: dataset(rows))
+    data = lesson.once(f"train {binning}", lambda: dataset(rows))
     booster = lightgbm.Booster(options, data)
     if valid:
-        booster.add_valid(lesson.once("valid", lambda: dataset(valid, data)), "valid")
+        booster.add_valid(lesson.once(f"valid {binning}", lambda: dataset(valid, data)), "valid")
     while True:
         booster.update()
-        if not watch.goes_on(booster.eval_valid()[0][2] if valid else np.nan):
+        if not watch.goes_on(as_loss(*booster.eval_valid()[0][2:4]) if valid else np.nan):
             return booster
 
 
 def as_forest(booster: lightgbm.Booster) -> Forest:
     """Reads the text format, which is many times faster than `dump_model`."""
-    blocks = booster.model_to_string().partition("end of trees")[0].split("\nTree=")[1:]
-    return Forest.of([_tree(block) for block in blocks])
+    head, *blocks = booster.model_to_string().partition("end of trees")[0].split("\nTree=")
+    forest = Forest.of([_tree(block) for block in blocks])
+    if "average_output" in head:
+        return replace(forest, leaf_values=forest.leaf_values / len(blocks))
+    return forest
 
 
 def _tree(block: str) -> Tree:
@@ -110,4 +139,6 @@ LEARNER = Learner(
     most_cells=1.3e8,
     boosted=True,
     monotone=True,
+    names=_names,
+    only=_ONLY,
 )

@@ -1,9 +1,9 @@
 """XGBoost."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,14 +11,41 @@ import numpy as np
 import xgboost
 
 from oddsmith.arrays import Array, logit
-from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch
+from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch, as_loss
 from oddsmith.learners.forest import Forest, Tree
 
-_FIXED = {"objective": "binary:logistic", "eval_metric": "logloss", "nthread": 1, "verbosity": 0}
+_FIXED = {"objective": "binary:logistic", "nthread": 1, "verbosity": 0}
+_ALIASES = {
+    "eta": "learning_rate",
+    "alpha": "reg_alpha",
+    "lambda": "reg_lambda",
+    "min_split_loss": "gamma",
+    "random_state": "seed",
+    "n_jobs": "nthread",
+    "enable_categorical": "categorical",
+    "early_stopping_rounds": "patience",
+    **dict.fromkeys(("n_estimators", "num_boost_round", "num_round"), "rounds"),
+}
+_ONLY = {"objective": ("binary:logistic",), "booster": ("gbtree", "dart")}
+_RISING = ("auc", "map", "ndcg", "pre")
+
+
+@cache
+def _names() -> dict[str, str]:
+    """All that a booster's own configuration lists."""
+
+    def within(part: Any) -> Iterator[str]:
+        for name, value in part.items() if isinstance(part, dict) else ():
+            yield from [name] if isinstance(value, str) else within(value)
+
+    rows = xgboost.DMatrix(np.zeros((2, 1)), np.arange(2), nthread=1)
+    config = xgboost.Booster({**_FIXED, "booster": "dart"}, [rows]).save_config()
+    known = {*within(json.loads(config)), "eval_metric", *_FIXED} - {"name"}
+    return {name: name for name in sorted(known)} | _ALIASES
 
 
 def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
-    options = {**settings, **_FIXED, "seed": lesson.seed}
+    options = {"seed": lesson.seed, "eval_metric": "logloss", **settings, **_FIXED}
     native = options.pop("categorical")
     if lesson.trends:
         options["monotone_constraints"] = tuple(lesson.trends)
@@ -41,20 +68,26 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
             ref=like,
         )
 
-    data = lesson.once("train", lambda: matrix(lesson.train))
-    valid = [lesson.once("valid", partial(matrix, lesson.valid, data))] if lesson.valid else []
+    bins, rising = options["max_bin"], options["eval_metric"].startswith(_RISING)
+    data = lesson.once(f"train {bins}", lambda: matrix(lesson.train))
+    # With dropout, each round changes what the earlier trees count for, so none can be left off.
+    judged = lesson.valid if options.get("booster") != "dart" else None
+    valid = [lesson.once(f"valid {bins}", partial(matrix, judged, data))] if judged else []
     booster = xgboost.Booster(options, [data, *valid])
     while True:
         booster.update(data, len(watch.losses))
-        loss = float(booster.eval(valid[0]).rpartition(":")[2]) if valid else np.nan
-        if not watch.goes_on(loss):
+        metric = float(booster.eval(valid[0]).rpartition(":")[2]) if valid else np.nan
+        if not watch.goes_on(as_loss(metric, rising)):
             return booster
 
 
 def as_forest(booster: xgboost.Booster) -> Forest:
     model = json.loads(booster.save_raw("json"))["learner"]
     base = float(model["learner_model_param"]["base_score"].strip("[]"))
-    trees = [_tree(tree) for tree in model["gradient_booster"]["model"]["trees"]]
+    boosted = model["gradient_booster"]
+    trees = [_tree(tree) for tree in boosted.get("gbtree", boosted)["model"]["trees"]]
+    for place, weight in enumerate(boosted.get("weight_drop", [])):
+        trees[place] = replace(trees[place], leaf_value=weight * trees[place].leaf_value)
     return Forest.of(trees, float(logit(base)))
 
 
@@ -122,4 +155,6 @@ LEARNER = Learner(
     most_cells=6e7,
     boosted=True,
     monotone=True,
+    names=_names,
+    only=_ONLY,
 )

@@ -1,6 +1,6 @@
 """Scoring files, whatever their size."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from oddsmith.data.conversion import spelling_shown
 from oddsmith.data.files import fit_together, parquet_pieces, read_pieces, read_source
-from oddsmith.data.frames import find_columns, folded_name
+from oddsmith.data.frames import folded_name
 from oddsmith.data.output import beside
 from oddsmith.data.references import once_each
 from oddsmith.data.source import Reading, Source
 from oddsmith.data.spelling import Spelling
+from oddsmith.data.times import NEVER
 from oddsmith.decisions.points import Points
 from oddsmith.errors import DataError
 from oddsmith.events.disk import DiskLogs, Log, history_values, scratch_folder
@@ -49,7 +49,7 @@ class Batch:
         model = self.model
         probabilities = model.probabilities(rows, self.threads, self.cluster)
         with source.blamed() as frame:
-            made = model.scores(frame, probabilities, [], self.reading.spelling)
+            made = model.scores(frame, probabilities, [], rows.spelling)
             if self.reasons:
                 made = made.hstack(self.reasons.frame(rows, self.threads))
             if self.points:
@@ -59,8 +59,7 @@ class Batch:
     def pieces(self) -> Generator[tuple[Source, Rows]]:
         model, reading = self.model, self.reading
         if not self.whole:
-            numbers = {column.name for column in model.schema.columns if column.kind == "number"}
-            kept = set(map(folded_name, self.keep))
+            numbers, kept = model.schema.plain_numbers, set(map(folded_name, self.keep))
             reading = reading.parsing([name for name in numbers if folded_name(name) not in kept])
         if model.history is None and not self.whole:
             yield from self._streamed(reading)
@@ -77,7 +76,9 @@ class Batch:
             return None
         logs = (read_source([log], reading) for log in self.history)
         past = model.read_history(logs, spelling)
-        source = self._sound(read_source(self.paths, reading), spelling)
+        source = read_source(self.paths, reading)
+        spelling = model.schema.spelling_of(source.frame, spelling)
+        source = self._sound(source, spelling)
         source = once_each(source, reading) if self.once else source
         with source.blamed() as frame:
             return source, model.rows(frame, spelling, past, self.threads)
@@ -87,15 +88,15 @@ class Batch:
 
     def _streamed(self, reading: Reading) -> Iterator[tuple[Source, Rows]]:
         """What one piece of a file shows of its spelling holds for the later ones."""
-        schema, used = self.model.schema, Spelling()
-        parsed = [column.name for column in schema.modelled if column.kind in ("number", "date")]
+        schema = self.model.schema
         for piece in read_pieces(self.paths, reading):
+            if not piece.start:
+                earlier: dict[str, Any] = {}
             with piece.blamed() as frame:
-                found = (frame.get_column(n) for n in find_columns(frame, parsed).values() if n)
-                shown = spelling_shown(pl.DataFrame(list(found)), 10**6)
-                if piece.start:
-                    _require_same(reading.spelling.over(shown), used)
-                used = reading.spelling.over(shown).over(used if piece.start else schema.spelling)
+                so_far = replace(schema.spelling, columns=schema.spelling.columns | earlier)
+                used = replace(schema, spelling=so_far).spelling_of(frame, reading.spelling)
+                _require_same(used.columns, earlier)
+                earlier |= {name: way for name, way in used.columns.items() if way}
             with (source := self._sound(piece, used)).blamed() as frame:
                 rows = self.model.rows(frame, used)
             yield source, rows
@@ -107,15 +108,20 @@ class Batch:
         for paths in (*([log] for log in self.history), self.paths):
             pieces: Any = parquet_pieces(paths)
             pieces = pieces or [self._sound(read_source(paths, reading), spelling)]
+            spelling = model.schema.spelling_of(pieces[0].read().frame, reading.spelling)
             read = partial(reader.read, spelling=spelling, labelled=paths is not self.paths)
             logs.append(Log(pieces, read))
         with scratch_folder(self.history[0] if self.cluster else None) as folder:
             disk = DiskLogs(logs, folder, self.cluster or thread_count(self.threads))
-            evaluate = partial(history_values, model.history, reader, True, (None, "us"))
+            past = (log.read(piece.read().frame) for log in logs[:-1] for piece in log.pieces)
+            forget = reader.drawn(past, model.history.labels_as_of), NEVER
+            evaluate = partial(history_values, model.history, reader, True, forget)
             fetch = disk.compute(model.history.specs, evaluate, len(logs) - 1)
             for piece, span in zip(logs[-1].pieces, logs[-1].spans, strict=True):
                 with (source := piece.read()).blamed() as frame:
-                    rows = Rows(model.schema, model.schema.conform(frame, spelling))
+                    rows = Rows(
+                        model.schema, model.schema.conform(frame, spelling), spelling=spelling
+                    )
                 values = [column.to_numpy() for column in fetch(span)]
                 yield (
                     source,
@@ -123,9 +129,10 @@ class Batch:
                 )
 
 
-def _require_same(shown: Spelling, used: Spelling) -> None:
-    for name, option in (("decimal", "--decimal"), ("date_order", "--date-order")):
-        if None not in (both := (getattr(shown, name), getattr(used, name))) and len(set(both)) > 1:
+def _require_same(ways: Mapping[str, str | None], earlier: Mapping[str, str]) -> None:
+    for name, way in ways.items():
+        if earlier.get(name, way) != way:
+            option = "--decimal" if way in (".", ",") else "--date-order"
             raise DataError(
                 "later rows are spelled another way than the earlier ones were read. Say how the "
                 f"file is written with {option}."

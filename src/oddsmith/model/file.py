@@ -16,11 +16,12 @@ from pydantic import TypeAdapter
 from oddsmith.arrays import Array
 from oddsmith.data.output import replacing
 from oddsmith.errors import ModelFileError, OddsmithError
+from oddsmith.model.migrations import migrated
 from oddsmith.model.model import Model
 
 State = TypeVar("State")
 
-FORMAT = 2  # It adds settings to the plan, all with defaults, so format 1 is read as it is.
+FORMAT = 3
 MOST_BYTES = 4 * 2**30
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -43,7 +44,7 @@ def save_model(model: Model, path: Path) -> None:
 def load_model(path: Path) -> Model:
     if not path.is_file():
         raise ModelFileError(f"There is no model file {path}. Check the path, or run oddsmith fit.")
-    return load_state(Model, path)
+    return migrated(*_load(Model, path))
 
 
 def save_state(state: object, path: Path) -> None:
@@ -66,12 +67,14 @@ def save_state(state: object, path: Path) -> None:
 
 
 def load_state(kind: type[State], path: Path) -> State:
+    return _load(kind, path)[0]
+
+
+def _load(kind: type[State], path: Path) -> tuple[State, int]:
     try:
         with zipfile.ZipFile(path) as archive:
-            _require_supported(archive, path)
-            return _adapter(kind).validate_json(
-                archive.read("model.json"), context=partial(_read_array, archive)
-            )
+            version, fetch = _supported_format(archive, path), partial(_read_array, archive)
+            return _adapter(kind).validate_json(archive.read("model.json"), context=fetch), version
     except ModelFileError:
         raise
     except PermissionError:
@@ -84,7 +87,7 @@ def load_state(kind: type[State], path: Path) -> State:
         ) from None
 
 
-def _require_supported(archive: zipfile.ZipFile, path: Path) -> None:
+def _supported_format(archive: zipfile.ZipFile, path: Path) -> int:
     size = sum(entry.file_size for entry in archive.infolist())
     if size > MOST_BYTES or size > max(2**27, 200 * path.stat().st_size):
         raise ModelFileError(
@@ -97,6 +100,7 @@ def _require_supported(archive: zipfile.ZipFile, path: Path) -> None:
             f"{path} is in format {version}, from a newer oddsmith; this one reads up to format "
             f"{FORMAT}. Upgrade oddsmith."
         )
+    return version
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:

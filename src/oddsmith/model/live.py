@@ -14,7 +14,7 @@ from oddsmith.data.records import as_frame_of, as_table, read_record
 from oddsmith.errors import DataError
 from oddsmith.events.history import missing_history
 from oddsmith.events.live import Event, LiveLog
-from oddsmith.model.model import Model, costs_in
+from oddsmith.model.model import Model
 from oddsmith.model.rows import Rows
 
 Record = Mapping[str, Any]
@@ -45,8 +45,7 @@ class LiveScorer:
             try:
                 typed, costs = read_record(model.schema, record), {}
                 if decide and model.cut.weighs_costs:
-                    names = model.cut.cost_columns
-                    given = costs_in(as_row(record, names), names, model.schema.spelling)
+                    given = model.costs(as_row(record, model.cut.cost_columns))
                     costs = {name: float(values[0]) for name, values in given.items()}
                 found.append(
                     Checked(record, typed, self.log.event(record, typed) if self.log else {}, costs)

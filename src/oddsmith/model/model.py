@@ -18,7 +18,7 @@ from oddsmith.data.schema import Schema
 from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Feature, Table
-from oddsmith.decisions.cuts import Cut, choose_cut
+from oddsmith.decisions.cuts import Cut
 from oddsmith.decisions.rules import Rule, parse_rule
 from oddsmith.errors import OddsmithError
 from oddsmith.events.embeddings import LevelVectors
@@ -28,9 +28,11 @@ from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.encodings import Encoded
 from oddsmith.features.significance import Indicators
+from oddsmith.model.evidence import Evidence, RowCosts, cut_on
 from oddsmith.model.member import Member
 from oddsmith.model.profile import Profile
-from oddsmith.model.record import Evidence, Origin
+from oddsmith.model.record import Origin
+from oddsmith.model.request import Request
 from oddsmith.model.rows import Rows
 from oddsmith.model.stack import Stack
 from oddsmith.recipes.schema import Recipe
@@ -48,7 +50,10 @@ _ROWS_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class Model:
-    """`derivations` widen the table without labels; `encodings` were learnt from labels."""
+    """`derivations` widen the table without labels; `encodings` were learnt from labels.
+
+    Only a file from before format 3 lacks its `request`, until it is migrated.
+    """
 
     target: str
     classes: Classes
@@ -68,6 +73,7 @@ class Model:
     origin: Origin
     profile: Profile | None
     notes: list[str]
+    request: Request | None = None
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -100,7 +106,7 @@ class Model:
         for log in logs:
             with log.blamed() as frame:
                 events.append(reader.read(frame, spelling, labelled=True))
-        return events
+        return reader.matured(events, self.history.labels_as_of)
 
     def rows(
         self,
@@ -110,15 +116,16 @@ class Model:
         threads: int | None = None,
     ) -> Rows:
         """`history` holds logs from `read_history`. The labels in `frame` are never read."""
+        spelling = self.schema.spelling_of(frame, spelling)
         typed = self.schema.conform(frame, spelling)
         if self.history is None:
-            return Rows(self.schema, typed)
+            return Rows(self.schema, typed, spelling=spelling)
         if not history:
             raise missing_history()
         reader = self.log_reader
         log, places = reader.merge([*history, reader.read(frame, spelling, labelled=False)])
         values = self.history.values(log, reader.time, places, threads)
-        return Rows(self.schema, typed, self.history.features, values)
+        return Rows(self.schema, typed, self.history.features, values, spelling)
 
     def tables(self, rows: Rows) -> list[Rows]:
         """Pieces that are small enough to become a table."""
@@ -144,6 +151,17 @@ class Model:
     def score(self, table: Table) -> Array:
         return sigmoid(self.stack(self.member_log_odds(self.inputs(table))))
 
+    def scored(self, table: Table, threads: int | None) -> Array:
+        """`score`, in pieces side by side."""
+        size = min(_ROWS_AT_ONCE, max(64, len(table) // 2 + 1))
+        return np.concatenate(each(self.score, map(table.part, spans(len(table), size)), threads))
+
+    def before_derivations(self, fitted: Table, rows: Array) -> Table:
+        """Rows of the table that the model was fitted on, as `table` would give them."""
+        width = sum(len(one.features) for one in (self.schema, self.history, self.text) if one)
+        blocks = {f: fitted.blocks[f][rows] for f in (self.text.blocks if self.text else [])}
+        return Table(fitted.features[:width], fitted.values[rows, :width], blocks)
+
     def probabilities(
         self, rows: Rows, threads: int | None = None, cluster: Cluster | None = None
     ) -> Array:
@@ -155,9 +173,7 @@ class Model:
             )
             return np.concatenate(found)
         for piece in self.tables(rows):
-            table = self.table(piece, threads)
-            size = min(_ROWS_AT_ONCE, max(64, len(table) // 2 + 1))
-            found += each(self.score, map(table.part, spans(len(table), size)), threads)
+            found.append(self.scored(self.table(piece, threads), threads))
         return np.concatenate(found)
 
     def scores(
@@ -176,23 +192,26 @@ class Model:
     def flags(
         self, frame: pl.DataFrame, probabilities: Array, spelling: Spelling = _UNSETTLED
     ) -> Array:
-        costs = costs_in(frame, self.cut.cost_columns, spelling.over(self.schema.spelling))
-        return self.cut.flags(probabilities, costs)
+        return self.cut.flags(probabilities, self.costs(frame, spelling))
 
-    def with_rule(self, rule: str) -> Self:
-        """The same model, cut anew on its validation scores."""
-        known = self.validation
-        cut = choose_cut(frozen_rule(rule), known.probabilities, known.labels, known.weights)
+    def costs(self, frame: pl.DataFrame, spelling: Spelling = _UNSETTLED) -> RowCosts:
+        if not (names := self.cut.cost_columns):
+            return {}
+        used = self.schema.spelling_of(frame, spelling, dict.fromkeys(names, "number"))
+        return costs_in(frame, names, used)
 
-        def recut(evidence: Evidence) -> Evidence:
-            # Past rows' costs are not kept, so under such a rule they keep their old decisions.
-            flagged = evidence.flagged if cut.weighs_costs else cut.flags(evidence.probabilities)
-            return replace(evidence, flagged=flagged)
+    def with_rule(self, rule: str, costs: tuple[RowCosts, RowCosts] | None = None) -> Self:
+        """The same model, cut anew on its validation scores.
 
+        Past rows' own costs are not kept, so only a fit has `costs`, for its validation and test.
+        """
+        parsed = frozen_rule(rule)
+        if costs is None and parsed.cost_columns and parsed.text == self.cut.rule:
+            return self
+        cut, validation, test = cut_on(parsed, self.validation, self.test, self.origin.doubt, costs)
         plan = self.plan.model_copy(update={"rule": rule})
-        return replace(
-            self, cut=cut, validation=recut(known), test=self.test and recut(self.test), plan=plan
-        )
+        request = self.request if costs else self.request and replace(self.request, rule=rule)
+        return replace(self, cut=cut, validation=validation, test=test, plan=plan, request=request)
 
 
 def frozen_rule(text: str) -> Rule:
@@ -208,7 +227,6 @@ def frozen_rule(text: str) -> Rule:
     return rule
 
 
-def costs_in(frame: pl.DataFrame, names: list[str], spelling: Spelling) -> dict[str, Array]:
-    return {
-        n: amounts(require_column(frame, n, "the rule's costs"), "cost", spelling) for n in names
-    }
+def costs_in(frame: pl.DataFrame, names: list[str], spelling: Spelling) -> RowCosts:
+    columns = {name: require_column(frame, name, "the rule's costs") for name in names}
+    return {name: amounts(values, "cost", spelling) for name, values in columns.items()}

@@ -1,4 +1,4 @@
-"""What a model remembers of its fit: the evidence for it, and where it came from."""
+"""What a model remembers of its fit: what was tried, and where it came from."""
 
 from dataclasses import dataclass
 
@@ -6,23 +6,10 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.data.table import Table
-from oddsmith.decisions.metrics import Figures
 from oddsmith.features.keys import hashes
 from oddsmith.recipes.schema import Setting
 
 _SKETCH = 512
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """Probabilities for labelled rows that had no part in making them, and their decisions."""
-
-    method: str
-    probabilities: Array
-    labels: Array
-    weights: Array
-    flagged: Array
-    figures: Figures
 
 
 @dataclass(frozen=True)
@@ -42,7 +29,11 @@ def row_hashes(table: Table) -> Array:
 
 @dataclass(frozen=True)
 class Origin:
-    """`sketch` holds the smallest hashes of the training rows: a random sample of them."""
+    """`sketch` holds the smallest hashes of the training rows: a random sample of them.
+
+    `immature` rows were set aside, since their labels could not be known by `labels_as_of`. `doubt`
+    says why the labelled rows are no random sample of those to be scored, if that is known.
+    """
 
     rows: int
     positives: int
@@ -51,6 +42,9 @@ class Origin:
     budget: float | None
     versions: dict[str, str]
     sketch: Array
+    immature: int = 0
+    labels_as_of: str | None = None
+    doubt: str = ""
 
     @staticmethod
     def sketch_of(hashed: Array) -> Array:

@@ -7,6 +7,7 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.schema import Schema
+from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Feature, Table
 
 
@@ -18,6 +19,7 @@ class Rows:
     typed: pl.DataFrame
     history_features: list[Feature] = field(default_factory=list)
     history_values: list[Array] = field(default_factory=list)
+    spelling: Spelling = field(default_factory=Spelling)
 
     def __len__(self) -> int:
         return self.typed.height

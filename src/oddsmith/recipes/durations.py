@@ -46,3 +46,12 @@ def seconds(duration: str) -> Fraction:
     if not 0 <= length <= _LONGEST:
         raise OddsmithError(f"The duration {duration!r} is not from 0s to 100 years.")
     return length
+
+
+@lru_cache
+def delay_parts(delay: str) -> tuple[str | None, str | None]:
+    """The column of arrival times and the duration in `30d`, `paid_at` or `paid_at,30d`."""
+    if is_duration(delay):
+        return None, delay
+    column, comma, duration = delay.rpartition(",")
+    return (column.strip(), duration.strip()) if comma and is_duration(duration) else (delay, None)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field
 
 from oddsmith.errors import OddsmithError
-from oddsmith.recipes.durations import is_duration, seconds, written
+from oddsmith.recipes.durations import delay_parts, seconds, written
 
 Ties = Literal["apart", "row-order"]
 
@@ -139,9 +139,9 @@ class AgainstMean(OfWindow):
 class Labelled(Keyed):
     """A feature of the labels in column `target` that were known at the row's time.
 
-    `delay` is how long a label takes to arrive, or the name of a column of arrival times. With a
-    `period`, only whole periods (counted from 1970 in UTC) are read: all of them, or the last
-    `periods`.
+    `delay` is how long a label takes to arrive, a column of arrival times, or both: with
+    `chargeback_at,30d`, a label with no arrival time is known after 30 days. With a `period`, only
+    whole periods (counted from 1970 in UTC) are read: all of them, or the last `periods`.
     """
 
     target: str
@@ -158,7 +158,7 @@ class Labelled(Keyed):
 
     @property
     def arrival_column(self) -> str | None:
-        return None if is_duration(self.delay) else self.delay
+        return delay_parts(self.delay)[0]
 
 
 @dataclass(frozen=True)

@@ -111,10 +111,19 @@ class FeatureSpec(Section):
     features: list[EventFeature] = Field(min_length=1)
 
 
+class Drawn(Section):
+    """The shares of each class that were read from files past the memory, and the even `step`."""
+
+    negatives: Share
+    positives: Share
+    step: PositiveInt
+
+
 class Sampling(Section):
     majority: Share = 1.0
     minority: Share = 1.0
     columns: PositiveInt | None = None
+    drawn: Drawn | None = None
     adapt: bool = True
 
 
@@ -251,3 +260,6 @@ class Recipe(Section):
         if len(set(names)) < len(names):
             raise ValueError("each member needs a name of its own")
         return self
+
+    def with_sampling(self, **changes: object) -> Self:
+        return self.model_copy(update={"sampling": self.sampling.model_copy(update=changes)})

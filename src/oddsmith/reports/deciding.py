@@ -11,11 +11,17 @@ from oddsmith.arrays import Array
 from oddsmith.data.conversion import amounts, convert
 from oddsmith.data.frames import require_column
 from oddsmith.data.labels import UNLABELLED, Classes, Label, find_classes
+from oddsmith.data.levels import group_numbers
+from oddsmith.data.references import are_references
 from oddsmith.data.spelling import Spelling, first_row
+from oddsmith.data.times import Clock, as_times
 from oddsmith.decisions import Cut, Rule, Simulation, choose_cut, curve, parse_rule
-from oddsmith.decisions.cuts import are_probabilities, cost_curve, row_costs
-from oddsmith.decisions.metrics import at_cut
+from oddsmith.decisions.cuts import are_probabilities, cost_curve, paid
+from oddsmith.decisions.held_out import Labelled, judged_cut
 from oddsmith.errors import DataError, OddsmithError
+from oddsmith.model.evidence import Cost
+from oddsmith.model.request import SCREENED
+from oddsmith.reports.summary import at_the_cut, cut_of
 
 _PLOTTED_POINTS = 400
 _MOST_DRAWN_ROWS = 2e8
@@ -35,6 +41,8 @@ class Scored:
     labels: Array | None = None
     weights: Array | None = None
     set_aside: int = 0
+    groups: Array | None = None
+    periods: Array | None = None
 
     @classmethod
     def of(
@@ -46,6 +54,8 @@ class Scored:
         target: str | None = None,
         positive: Label | None = None,
         weight: str | None = None,
+        group: str | None = None,
+        time: str | None = None,
     ) -> Self:
         column = convert(require_column(frame, score, "--score"), "number", spelling)
         scores, rows, labels = column.cast(pl.Float64).to_numpy(), slice(None), None
@@ -66,16 +76,26 @@ class Scored:
         costs = {name: numbers(name, "cost") for name in rule.cost_columns}
         weights = numbers(weight, "weight") if weight else None
         aside = frame.height - len(scores[rows])
-        return cls(frame, scores[rows], costs, classes, labels, weights, aside)
+        groups = group_numbers(require_column(frame, group, "--group"))[rows] if group else None
+        periods = None
+        if time:
+            ticks = Clock.of(as_times(require_column(frame, time, "--time"), spelling)).ticks[rows]
+            periods = np.quantile(ticks, [1 / 3, 2 / 3], method="lower").searchsorted(ticks)
+        return cls(frame, scores[rows], costs, classes, labels, weights, aside, groups, periods)
+
+    @property
+    def labelled(self) -> Labelled | None:
+        if self.labels is None:
+            return None
+        weights = np.ones(len(self.labels)) if self.weights is None else self.weights
+        return Labelled(self.scores, self.labels, weights, self.groups, self.periods, self.costs)
 
     def metric(self, rule: Rule, flagged: Array) -> float:
         """The rule's metric on the labels; for costs, minus the cost for each row."""
         assert self.labels is not None
         weights = np.ones(len(flagged)) if self.weights is None else self.weights
         if rule.cost_columns:
-            miss, alarm = row_costs(rule, self.costs, len(flagged))
-            paid = np.where(self.labels == 1, miss * ~flagged, alarm * flagged)
-            return -float(np.average(paid, weights=weights))
+            return -float(np.average(paid(rule, self.labels, flagged, self.costs), weights=weights))
         hits, positives = weights @ (self.labels * flagged), float(weights @ self.labels)
         return float(
             rule.metric(hits, weights @ flagged - hits, positives, weights.sum() - positives)
@@ -83,21 +103,25 @@ class Scored:
 
 
 def decide(
-    rule: Rule, known: Scored, batch: Scored, method: str | None, hedge: bool, seed: int
+    rule: Rule,
+    known: Scored,
+    batch: Scored,
+    method: str | None,
+    hedge: bool,
+    seed: int,
+    random_sample: bool,
 ) -> tuple[Cut, dict[str, Any]]:
     """The cut for `batch`, and an account of it. `batch` may be `known` itself."""
-    cut = choose_cut(
-        rule,
-        known.scores,
-        known.labels,
-        known.weights,
-        method=method,
-        batch=None if batch is known else batch.scores,
-        costs=known.costs,
-        seed=seed,
-    )
+    new, options = None if batch is known else batch.scores, {"method": method, "seed": seed}
+    if labelled := known.labelled:
+        doubt = SCREENED if are_references(known.frame.columns) and not random_sample else ""
+        cut, flagged = judged_cut(rule, labelled, doubt, new, **options)
+    else:
+        given = known.scores, None, known.weights
+        cut = choose_cut(rule, *given, method=method, batch=new, costs=known.costs, seed=seed)
     result: dict[str, Any] = {
-        **{name: getattr(cut, name) for name in ("rule", "method", "threshold")},
+        **cut_of(cut),
+        "method": cut.method,
         "positive": known.classes.positive,
         "negative": known.classes.negative,
         "rows": len(batch.scores),
@@ -106,10 +130,10 @@ def decide(
         **dict.fromkeys(("labelled", "spread", "hedge")),
         "notes": [cut.note] if cut.note else [],
     }
-    if known.labels is not None:
-        flagged = cut.flags(known.scores, known.costs)
+    if labelled:
+        cost = Cost.of(rule, labelled, flagged) if rule.kind == "cost" else None
         metric = {"metric": known.metric(rule, flagged)} if rule.maximises else {}
-        result["labelled"] = at_cut(known.labels, known.weights, flagged) | metric
+        result["labelled"] = at_the_cut(labelled, flagged, cost) | metric
     if rule.maximises and not rule.cost_columns and are_probabilities(batch.scores):
         draws = int(np.clip(_MOST_DRAWN_ROWS / len(batch.scores), 50, 1000))
         simulation = Simulation(rule, batch.scores, batch.weights, draws=draws, seed=seed)
@@ -136,8 +160,8 @@ def metric_curves(rule: Rule, scored: Scored) -> dict[str, tuple[Array, Array]]:
         at = np.unique([*ends, *even, *(len(ranked.scores) - 1 - ends)])
         hits, alarms = ranked.true_positives[at], ranked.false_positives[at]
         if rule.cost_columns:
-            paid = cost_curve(rule, scored.scores, labels, scored.weights, scored.costs)
-            values = paid.true_positives[at] - paid.false_positives[at] - paid.positives
+            spent = cost_curve(rule, scored.scores, labels, scored.weights, scored.costs)
+            values = spent.true_positives[at] - spent.false_positives[at] - spent.positives
             values = values / ranked.flagged[-1]
         else:
             values = rule.metric(hits, alarms, ranked.positives, ranked.negatives)

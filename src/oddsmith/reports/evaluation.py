@@ -12,13 +12,18 @@ from oddsmith.data.frames import find_column, require_column
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.levels import group_numbers
 from oddsmith.data.spelling import Spelling
-from oddsmith.decisions import figures
-from oddsmith.errors import DataError
+from oddsmith.data.timeline import Timeline
+from oddsmith.data.times import as_times
+from oddsmith.decisions import parse_rule
+from oddsmith.decisions.held_out import Labelled
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.model.evidence import Evidence
 from oddsmith.model.model import Model
-from oddsmith.model.record import Evidence
+from oddsmith.model.request import Moment
+from oddsmith.recipes.durations import delay_parts
 from oddsmith.reports import groups
 from oddsmith.reports.drift import drift
-from oddsmith.reports.summary import performance
+from oddsmith.reports.summary import cut_of, performance
 
 _COMPARED_ROWS, _COMPARED_CELLS = 500_000, 10_000_000
 _TRAINING_DATA = (
@@ -33,6 +38,7 @@ def evaluate(
     spelling: Spelling,
     history: Sequence[pl.DataFrame] = (),
     by: str | None = None,
+    labels_as_of: Moment | None = None,
     most_rows: int | None = None,
 ) -> tuple[dict[str, Any], Evidence | None]:
     """Past `most_rows`, each class is thinned and weighted back.
@@ -42,9 +48,12 @@ def evaluate(
     if frame.is_empty():
         raise DataError("there are no rows to evaluate. Check that it is the right file.")
     values = require_column(frame, by, "--by") if by else None
+    spelling = model.schema.spelling_of(frame, spelling, {model.weight or "": "number"})
     labels, weights = _labels_and_weights(model, frame, spelling)
+    times = _times(model, frame, spelling)
+    young, as_of = _young(model, times, labels, labels_as_of, spelling)
     notes, unlabelled = [*filter(None, [model.cut.note])], int((labels == UNLABELLED).sum())
-    rows = model.rows(frame, spelling, history)
+    rows, immature = model.rows(frame, spelling, history), int(young.sum())
     compared = min(
         _COMPARED_ROWS, 5 * (most_rows or len(rows)), _COMPARED_CELLS // rows.typed.width
     )
@@ -60,34 +69,37 @@ def evaluate(
             labels[drawn],
             weights[drawn] * worth,
         )
-        values = None if values is None else values.gather(drawn)
+        values, times = (None if one is None else one.gather(drawn) for one in (values, times))
+        young = young[drawn]
     probabilities = model.probabilities(rows)
-    scored = groups.Scored(
-        probabilities, model.flags(frame, probabilities, spelling), labels, weights
-    )
+    if labels_as_of is None and not _lack_positives(young, probabilities, labels, weights):
+        immature = 0
+    elif immature:
+        labels = np.where(young, np.int8(UNLABELLED), labels)
+    costs = model.costs(frame, spelling)
+    scored = groups.Scored(probabilities, model.cut.flags(probabilities, costs), labels, weights)
 
-    evidence = _evidence(model, frame, scored)
+    evidence = _evidence(model, frame, scored, costs)
     if evidence is None:
         notes.append(f"AUC and the like need labels of both classes in {model.target!r}.")
     notes += [_TRAINING_DATA] * trained_on + [groups.CAVEAT] * bool(by)
-    dates = [model.schema.time, *(c.name for c in model.schema.modelled if c.kind == "date")]
-    time = next(filter(None, dates), None)
     some = slice(None, None, 1 + len(rows) // compared)
     result = {
         "target": model.target,
         "positive": model.classes.positive,
         "negative": model.classes.negative,
-        "rule": model.cut.rule,
-        "threshold": model.cut.threshold,
+        **cut_of(model.cut),
         **dict.fromkeys(("auc", "average_precision", "log_loss")),
         "rows": 0,
         "flagged": float(np.average(scored.flagged, weights=weights)),
         **(performance(evidence, screening=bool(model.text)) if evidence else {}),
         "unlabelled": unlabelled,
+        "immature": immature,
+        "labels_as_of": as_of,
         "training_data": trained_on,
         "drift": drift(model, rows.part(some).table(), probabilities[some], weights[some]),
-        "period_column": time,
-        "periods": groups.by_period(scored, rows.typed.get_column(time)) if time else [],
+        "period_column": None if times is None else times.name,
+        "periods": [] if times is None else groups.by_period(scored, times),
         "by": by,
         "groups": [] if values is None else groups.by_value(scored, values),
         "notes": notes,
@@ -102,20 +114,65 @@ def _labels_and_weights(
     if target := find_column(frame, model.target):
         labels = model.classes.encode(frame.get_column(target))
     if weight := find_column(frame, model.weight):
-        weights = amounts(frame.get_column(weight), "weight", spelling.over(model.schema.spelling))
+        weights = amounts(frame.get_column(weight), "weight", spelling)
         if not weights.any():
             raise DataError("every weight is zero. Give some rows a weight above 0.", weight)
     return labels, weights
 
 
-def _evidence(model: Model, frame: pl.DataFrame, scored: groups.Scored) -> Evidence | None:
+def _times(model: Model, frame: pl.DataFrame, spelling: Spelling) -> pl.Series | None:
+    """The time column, where the data has it; or else the first date."""
+    dates = (column.name for column in model.schema.modelled if column.kind == "date")
+    for name in filter(None, [model.schema.time, *dates]):
+        if found := find_column(frame, name):
+            return as_times(frame.get_column(found), spelling, complete=False).alias(name)
+    return None
+
+
+def _young(
+    model: Model, times: pl.Series | None, labels: Array, as_of: Moment | None, spelling: Spelling
+) -> tuple[Array, str | None]:
+    """Labelled rows that were younger than the model's label delay when the labels were drawn."""
+    delay = model.request and model.request.label_delay
+    duration = delay_parts(delay)[1] if delay else None
+    is_timed = times is not None and times.name == model.schema.time and times.count()
+    if as_of is not None and not is_timed:
+        raise OddsmithError("--labels-as-of needs a model fitted with --time, and that column.")
+    if times is None or not is_timed or (as_of is None and not duration):
+        return np.zeros(len(labels), bool), None
+    timeline = Timeline.of(times, pl.DataFrame(), labels, duration or "0s", spelling)
+    clock, present = timeline.clock, times.is_not_null().to_numpy()
+    last = int(clock.ticks[present].max())
+    tick = last if as_of is None else clock.tick_of(as_of, spelling, "--labels-as-of")
+    return present & (labels != UNLABELLED) & ~timeline.known_by(tick), clock.written(tick)
+
+
+def _lack_positives(young: Array, probabilities: Array, labels: Array, weights: Array) -> bool:
+    """Whether the young rows have fewer than chance allows, beside the older ones and the model.
+
+    New rows are often labelled long after the last of them, and should then all count.
+    """
+    older = ~young & (labels != UNLABELLED)
+    found, expected, variance = (
+        np.array([values[rows].sum() for rows in (young, older)])
+        for values in (weights * labels, weights * probabilities, weights**2 * probabilities)
+    )
+    ratio = (found[1] + 1) / (expected[1] + 1)
+    spread = ratio * variance[0] * (1 + (expected[0] / expected[1] if expected[1] else 0))
+    return bool(found[0] < ratio * expected[0] - 1.96 * np.sqrt(spread))
+
+
+def _evidence(
+    model: Model, frame: pl.DataFrame, scored: groups.Scored, costs: dict[str, Array]
+) -> Evidence | None:
     known = (scored.labels != UNLABELLED) & (scored.weights > 0)
     if len(np.unique(scored.labels[known])) < 2:
         return None
     group = find_column(frame, model.group)
-    together = group_numbers(frame.get_column(group))[known] if group else None
-    given = scored.probabilities[known], scored.labels[known], scored.weights[known]
-    return Evidence("these rows", *given, scored.flagged[known], figures(*given, together))
+    together = group_numbers(frame.get_column(group)) if group else None
+    given = scored.probabilities, scored.labels, scored.weights, together, None, costs
+    rows, rule = Labelled(*given).part(np.flatnonzero(known)), parse_rule(model.cut.rule)
+    return Evidence.of("these rows", rows).decided(rule, scored.flagged[known], rows.costs)
 
 
 def _drawn(labels: Array, most: int) -> tuple[Array, Array]:

@@ -106,12 +106,6 @@ def by_value(scored: Scored, values: pl.Series) -> list[dict[str, Any]]:
     )
 
 
-def group_cells(group: dict[str, Any]) -> list[str]:
-    return [
-        "" if group[k] is None else format(group[k], form) for k, form in GROUP_FIGURES.values()
-    ]
-
-
 def bin_names(edges: list[str]) -> list[str]:
     if not edges:
         return ["present"]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from oddsmith import __version__
 from oddsmith.data.output import replacing
-from oddsmith.reports import charts
+from oddsmith.reports import charts, wording
 from oddsmith.reports.comparison import METRICS
 
 
@@ -31,6 +31,7 @@ def rendered(template: str, **content: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["show"] = format
+    environment.globals["wording"] = wording
     return environment.get_template(template).render(version=__version__, **content)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from oddsmith.arrays import Array
 from oddsmith.decisions import Curve, curve
 from oddsmith.decisions.metrics import ks
-from oddsmith.model.record import Evidence
+from oddsmith.decisions.shares import Confusion
+from oddsmith.model.evidence import Evidence
 from oddsmith.reports.summary import performance
 
 _POINTS = 150
@@ -18,7 +19,7 @@ def ranking(evidence: Evidence, screening: bool) -> dict[str, Any]:
     result = performance(evidence, screening)
     result["gini"], result["ks"] = 2 * result["auc"] - 1, ks(ranked)
     result["intervals"]["gini"] = [2 * end - 1 for end in result["intervals"]["auc"]]
-    result["intervals"]["ks"] = _ks_interval(ranked, evidence.labels, result["ks"])
+    result["intervals"]["ks"] = _ks_interval(ranked, evidence, result["ks"])
     hits, alarms = ranked.true_positives, ranked.false_positives
     # Points spread evenly along the ROC curve, so that neither end is drawn coarsely.
     along = hits / ranked.positives + alarms / ranked.negatives
@@ -34,13 +35,13 @@ def ranking(evidence: Evidence, screening: bool) -> dict[str, Any]:
     }
 
 
-def _ks_interval(ranked: Curve, labels: Array, value: float) -> list[float]:
-    """The two shares' binomial error at the best cut."""
-    shares = np.array(
-        [ranked.true_positives / ranked.positives, ranked.false_positives / ranked.negatives]
-    )
-    best = shares[:, np.abs(shares[0] - shares[1]).argmax()]
-    margin = 1.96 * float(np.sqrt(np.abs(best * (1 - best) / np.bincount(labels)[::-1]).sum()))
+def _ks_interval(ranked: Curve, evidence: Evidence, value: float) -> list[float]:
+    """From the intervals of the two shares at the best cut."""
+    gaps = ranked.true_positives / ranked.positives - ranked.false_positives / ranked.negatives
+    flagged = evidence.probabilities >= ranked.scores[np.abs(gaps).argmax()]
+    confusion = Confusion(evidence.labels, evidence.weights, flagged, evidence.groups)
+    widths = [np.ptp(confusion.interval(n, evidence.widen)) for n in ("recall", "false_alarm_rate")]
+    margin = float(np.hypot(*widths)) / 2
     return [max(value - margin, 0), min(value + margin, 1)]
 
 

@@ -12,8 +12,9 @@ import tomli_w
 from oddsmith.data.spelling import Spelling
 from oddsmith.decisions import Simulation, parse_rule
 from oddsmith.learners.forest import Forest
+from oddsmith.model.evidence import Evidence
 from oddsmith.model.model import Model
-from oddsmith.model.record import Evidence
+from oddsmith.model.request import Moment
 from oddsmith.recipes.schema import Recipe
 from oddsmith.reports import charts, deciding, drift, groups, workings
 from oddsmith.reports.evaluation import evaluate
@@ -35,12 +36,15 @@ def write_report(
     spelling: Spelling | None = None,
     history: Sequence[pl.DataFrame] = (),
     by: str | None = None,
+    labels_as_of: Moment | None = None,
 ) -> None:
     """With `frame`, the page adds that data's results, drift, periods and groups."""
     new, evidence = None, None
     if frame is not None:
         spelling = spelling or Spelling()
-        new, evidence = evaluate(model, frame, spelling, history, by, _most_rows(model))
+        new, evidence = evaluate(
+            model, frame, spelling, history, by, labels_as_of, _most_rows(model)
+        )
     given = {"Validation": model.validation, "Out-of-time test": model.test, "New data": evidence}
     results = {name: ranking(one, bool(model.text)) for name, one in given.items() if one}
     fair = [name for name in results if not (name == "New data" and new and new["training_data"])]
@@ -59,13 +63,12 @@ def write_report(
         headline=results[fair[-1]],
         headline_name=fair[-1],
         new=new,
-        charts={name: inline(axes) for name, axes in _charts(model, results).items()},
+        charts={name: axes and inline(axes) for name, axes in _charts(model, results).items()},
         drivers=workings.drivers(model),
         trees=workings.trees(model),
         searches=_searches(model),
         recipe=_brief(model.plan),
         group_figures=groups.GROUP_FIGURES,
-        group_cells=groups.group_cells,
         drift=drift,
         exp=np.exp,
     )
@@ -99,13 +102,13 @@ def _charts(model: Model, results: dict[str, dict[str, Any]]) -> dict[str, Any]:
             lines("gains"), "Rows flagged, best first", "Positives found", (0, 1)
         ),
         "reliability": charts.reliability(lines("reliability")),
-        "cut": _cut_chart(model, model.validation),
+        "cut": None if model.cut.weighs_costs else _cut_chart(model, model.validation),
     }
 
 
 def _cut_chart(model: Model, evidence: Evidence) -> Any:
     rule = parse_rule(model.cut.rule)
-    rule = rule if rule.maximises and not rule.cost_columns else parse_rule("f1")
+    rule = rule if rule.maximises else parse_rule("f1")
     # Every n-th row of each class in order of score, which keeps the curve's shape.
     step = 1 + len(evidence.labels) // (10 * _SIMULATED_ROWS)
     rows = (
@@ -132,7 +135,7 @@ def _cut_chart(model: Model, evidence: Evidence) -> Any:
     best = Simulation(rule, scores, draws=draws).spread().flagged
     spread = [count * weights.sum() / len(scores) for count in best]
     label = "minus the cost for each row" if rule.kind == "cost" else rule.text
-    flagged = float(evidence.weights @ evidence.flagged)
+    flagged = float(evidence.weights @ model.cut.flags(evidence.probabilities))
     return charts.metric_against_flagged(
         deciding.metric_curves(rule, scored), label, flagged, spread
     )

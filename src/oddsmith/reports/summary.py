@@ -5,10 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.arrays import Array
 from oddsmith.decisions.curve import curve
-from oddsmith.decisions.metrics import at_cut, work_saved
+from oddsmith.decisions.cuts import Cut
+from oddsmith.decisions.held_out import Labelled
+from oddsmith.decisions.metrics import at_cut, auc, intervals_at_cut, work_saved
+from oddsmith.model.evidence import Cost, Evidence
 from oddsmith.model.model import Model
-from oddsmith.model.record import Evidence
+
+_NOT_GIVEN: tuple[object, ...] = (None, [], (), {})
 
 
 def summarise(model: Model) -> dict[str, Any]:
@@ -22,6 +27,8 @@ def summarise(model: Model) -> dict[str, Any]:
         "rows": origin.rows,
         "positives": origin.positives,
         "unlabelled": origin.unlabelled,
+        "immature": origin.immature,
+        "labels_as_of": origin.labels_as_of,
         "columns": {column.name: column.kind for column in model.schema.columns},
         "time": model.schema.time,
         "history": [feature.name for feature in model.history.specs] if model.history else [],
@@ -38,8 +45,7 @@ def summarise(model: Model) -> dict[str, Any]:
             }
             for member, weight in zip(model.members, weights, strict=True)
         ],
-        "rule": model.cut.rule,
-        "threshold": model.cut.threshold,
+        **cut_of(model.cut),
         "validation": performance(validation, bool(model.text)),
         "test": model.test and performance(model.test, bool(model.text)),
         "notes": [*model.notes, *filter(None, [model.cut.note])],
@@ -47,7 +53,21 @@ def summarise(model: Model) -> dict[str, Any]:
         "time_budget": origin.budget,
         "versions": origin.versions,
         "fingerprint": origin.fingerprint,
+        "request": _asked(model),
     }
+
+
+def _asked(model: Model) -> dict[str, Any]:
+    """The options that were given."""
+    asked = {name: value for name, value in vars(model.request).items() if value not in _NOT_GIVEN}
+    spelling = {n: way for n, way in vars(asked.pop("spelling")).items() if way}
+    return asked | spelling | {"recipe": asked["recipe"].name}
+
+
+def cut_of(cut: Cut) -> dict[str, Any]:
+    """Under costs for each row there is a `formula`, and no `threshold`."""
+    found = {"threshold": cut.probability, "formula": cut.formula, "promised": cut.promised}
+    return {"rule": cut.rule, **found}
 
 
 def performance(evidence: Evidence, screening: bool = False) -> dict[str, Any]:
@@ -64,12 +84,45 @@ def performance(evidence: Evidence, screening: bool = False) -> dict[str, Any]:
         found = np.interp(read * ranked.flagged[-1], ranked.flagged, ranked.true_positives)
         points = np.column_stack([read, found / ranked.positives]).tolist()
         reading = {"wss_95": work_saved(ranked), "recall_curve": points}
-    estimates = asdict(evidence.figures)
+    estimates, known = asdict(evidence.figures), evidence.labelled()
+    decided = at_the_cut(known, evidence.flagged, evidence.cost, evidence.widen)
+    intervals = {name: [e["low"], e["high"]] for name, e in estimates.items()}
     return {
         "method": evidence.method,
         "rows": len(evidence.labels),
         **{name: estimate["value"] for name, estimate in estimates.items()},
-        "intervals": {name: [e["low"], e["high"]] for name, e in estimates.items()},
-        **at_cut(evidence.labels, evidence.weights, evidence.flagged),
+        **decided,
+        "intervals": intervals | decided["intervals"],
+        "folds": [_fold(evidence, number) for number in range(len(evidence.period_starts))],
         **reading,
+    }
+
+
+def at_the_cut(
+    known: Labelled, flagged: Array | None, cost: Cost | None, widen: float = 1.0
+) -> dict[str, Any]:
+    """Each is None where the decisions are not known."""
+    if flagged is None:
+        names = at_cut(np.zeros(0, int), None, np.zeros(0, bool))
+        return {**dict.fromkeys(names), "cost": None, "intervals": {}}
+    decided = known.labels, known.weights, flagged
+    found = at_cut(*decided) | {"intervals": intervals_at_cut(*decided, known.groups, widen)}
+    if cost is None:
+        return found | {"cost": None}
+    found["intervals"]["cost"] = [cost.per_row.low, cost.per_row.high]
+    money = {"per_row": cost.per_row.value, "total": cost.per_row.value * known.weights.sum()}
+    plain = {"flagging_none": cost.flagging_none, "flagging_all": cost.flagging_all}
+    return found | {"cost": money | plain}
+
+
+def _fold(evidence: Evidence, number: int) -> dict[str, Any]:
+    rows = np.flatnonzero(evidence.periods == number)
+    known, flagged = evidence.labelled().part(rows), evidence.flagged
+    return {
+        "from": evidence.period_starts[number],
+        "rows": len(rows),
+        "auc": auc(curve(known.scores, known.labels, known.weights)) if known.rarer else None,
+        "mean_probability": float(np.average(known.scores, weights=known.weights)),
+        **at_the_cut(known, None if flagged is None else flagged[rows], None, evidence.widen),
+        "positive_rate": float(np.average(known.labels, weights=known.weights)),
     }

@@ -8,9 +8,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from oddsmith.reports import wording
 from oddsmith.reports.comparison import METRICS
 from oddsmith.reports.drift import SOME
-from oddsmith.reports.groups import GROUP_FIGURES, group_cells
+from oddsmith.reports.groups import GROUP_FIGURES
 
 _FIGURES = {"auc": "AUC", "average_precision": "Average precision", "log_loss": "Log loss"}
 _MOST_NAMES = 24
@@ -64,7 +65,7 @@ def evaluation_screen(result: dict[str, Any]) -> RenderableType:
         "",
     ]
     if result["auc"] is None:
-        parts.append(plain(f"Cut at {result['threshold']:.4g}: flags {result['flagged']:.1%}"))
+        parts.append(plain(f"{_cut(result)}: flags {result['flagged']:.1%}"))
     else:
         parts += _performance(result, result)
     drift = result["drift"]
@@ -86,7 +87,10 @@ def evaluation_screen(result: dict[str, Any]) -> RenderableType:
         if len(groups) > (title != result["by"]):
             parts += [
                 "",
-                grid([title, *GROUP_FIGURES], [[g["group"], *group_cells(g)] for g in groups]),
+                grid(
+                    [title, *GROUP_FIGURES],
+                    [[g["group"], *wording.cells(g, GROUP_FIGURES)] for g in groups],
+                ),
             ]
     return Group(*parts, *_notes(result))
 
@@ -97,7 +101,9 @@ def _positive(summary: dict[str, Any]) -> str:
 
 def _set_aside(summary: dict[str, Any]) -> list[Text]:
     count = summary["unlabelled"]
-    return [plain(f"Rows with no label, set aside: {count:,}")] if count else []
+    lines = [f"Rows with no label, set aside: {count:,}"] * bool(count)
+    lines += [wording.immature_in_words(summary)] if summary["immature"] else []
+    return list(map(plain, lines))
 
 
 def _notes(summary: dict[str, Any]) -> list[Text]:
@@ -121,23 +127,38 @@ def _performance(summary: dict[str, Any], result: dict[str, Any]) -> list[Render
         for name, title in _FIGURES.items()
     ]
     table = grid([f"On {result['method']}", "Value", "95% interval"], estimates)
+    parts: list[RenderableType] = [table]
     if "wss_95" in result:
         found = ", ".join(f"{result['recall_curve'][n][1]:.0%} by {5 * n}%" for n in (1, 2, 4, 10))
-        line = plain(f"WSS@95 is {result['wss_95']:.3f}. Reading best first finds {found}")
-        return [table, line, "", *_at_cut(summary, result)]
-    return [table, "", *_at_cut(summary, result)]
+        parts.append(plain(f"WSS@95 is {result['wss_95']:.3f}. Reading best first finds {found}"))
+    parts += ["", *_at_cut(summary, result)]
+    if result["folds"]:
+        rows = [[f["from"][:16], *wording.cells(f, wording.FOLD_FIGURES)] for f in result["folds"]]
+        parts += ["", grid(["Fold from", *wording.FOLD_FIGURES], rows)]
+    return parts
+
+
+def _cut(summary: dict[str, Any]) -> str:
+    if summary["formula"]:
+        return f"Cut where {summary['formula']}"
+    return f"Cut at {summary['threshold']:.4g}"
 
 
 def _at_cut(summary: dict[str, Any], result: dict[str, Any]) -> list[RenderableType]:
+    opening = f"{_cut(summary)} for {summary['rule']}"
+    if result["confusion"] is None:
+        return [plain(f"{opening}. {wording.NO_FIGURES}")]
     hits, alarms, misses, passes = (f"{count:,.0f}" for count in result["confusion"].values())
     positive, negative = summary["positive"], summary["negative"]
-    macro = f", macro F1 {result['macro_f1']:.3f}" if "macro" in summary["rule"].lower() else ""
+    shown = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
+    shown |= {"macro_f1": "Macro F1"} if "macro" in summary["rule"].lower() else {}
+    share = "{:.1%} ({:.1%} to {:.1%})".format(result["flagged"], *result["intervals"]["flagged"])
+    values = [f"{result[name]:.3f}" for name in shown]
+    intervals = ["{:.3f} to {:.3f}".format(*result["intervals"][name]) for name in shown]
     return [
-        plain(
-            f"Cut at {summary['threshold']:.4g} for {summary['rule']}: flags "
-            f"{result['flagged']:.1%}; precision {result['precision']:.3f}, "
-            f"recall {result['recall']:.3f}, F1 {result['f1']:.3f}{macro}"
-        ),
+        plain(f"{opening}: flags {share}"),
+        grid(["", *shown.values()], [["Value", *values], ["95% interval", *intervals]]),
+        *([plain(wording.cost_in_words(result))] if result["cost"] else []),
         grid(
             ["", f"Decided {positive}", f"Decided {negative}"],
             [[f"Really {positive}", hits, misses], [f"Really {negative}", alarms, passes]],
@@ -147,9 +168,10 @@ def _at_cut(summary: dict[str, Any], result: dict[str, Any]) -> list[RenderableT
 
 def decision_screen(result: dict[str, Any]) -> RenderableType:
     method = f" ({result['method']})" if result["method"] else ""
+    cut = result["formula"] or f"Threshold {result['threshold']:.6g}"
     lines: list[RenderableType] = [
         plain(
-            f"Threshold {result['threshold']:.6g} for {result['rule']}{method} flags "
+            f"{cut} for {result['rule']}{method} flags "
             f"{result['flagged']:,} of {result['rows']:,} rows as {result['positive']}",
             "bold",
         )
@@ -169,7 +191,8 @@ def decision_screen(result: dict[str, Any]) -> RenderableType:
         )
     if labelled := result["labelled"]:
         metric = f": {result['rule']} is {labelled['metric']:.4f}" if "metric" in labelled else ""
-        lines += ["", plain(f"On the labelled rows{metric}", "bold"), *_at_cut(result, labelled)]
+        title = f"On the labelled rows, each by a cut chosen without it{metric}"
+        lines += ["", plain(title, "bold"), *_at_cut(result, labelled)]
     return Group(*lines, *_notes(result), *(plain(f"Wrote {path}") for path in result["files"]))
 
 

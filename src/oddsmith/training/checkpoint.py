@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -9,10 +10,11 @@ from pathlib import Path
 import polars as pl
 
 from oddsmith import __version__
+from oddsmith.data.files import ParquetPiece
 from oddsmith.errors import OddsmithError
 from oddsmith.model.file import load_state, save_state
 from oddsmith.model.record import Trial
-from oddsmith.recipes.schema import Events, Member, Recipe, Text
+from oddsmith.recipes.schema import Drawn, Member, Recipe
 from oddsmith.training.job import Job
 from oddsmith.training.settling import Trained
 
@@ -22,10 +24,9 @@ _NO_SETTING = ("progress", "cluster", "checkpoint", "unlabelled", "whole")
 
 @dataclass(frozen=True)
 class Progress:
-    """The choices that depended on the clock, and the `seconds` spent on members so far."""
+    """The choices that depended on the clock and the memory, and the `seconds` spent on members."""
 
-    events: Events
-    text: Text | None
+    recipe: Recipe
     notes: list[str]
     seconds: float = 0.0
     tuned: dict[str, Member] = field(default_factory=dict)
@@ -53,14 +54,12 @@ class Checkpoint:
     def _path(self, name: object) -> Path:
         return Path(f"{self._stem}-{name}")
 
-    def resumed(self, recipe: Recipe) -> Recipe:
-        """The recipe, with the choices that were already made."""
+    def resumed(self) -> Recipe | None:
+        """The recipe as the earlier run settled it. Its saved scores are for that sample's rows."""
         if (done := self.progress) is None:
-            return recipe
-        members = [done.tuned.get(member.name, member) for member in recipe.members]
-        return recipe.model_copy(
-            update={"events": done.events, "text": done.text, "members": members}
-        )
+            return None
+        members = [done.tuned.get(member.name, member) for member in done.recipe.members]
+        return done.recipe.model_copy(update={"members": members})
 
     def save(self, progress: Progress, finished: Trained | None = None) -> None:
         """A full disk here must not end the fit."""
@@ -84,16 +83,38 @@ def discard(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _key(frame: pl.DataFrame, job: Job) -> str:
+def drawn_before(job: Job, paths: Sequence[Path]) -> Drawn | None:
+    """How an earlier run of this job drew its rows from these files."""
+    with suppress(OddsmithError):
+        return load_state(Drawn, path) if (path := _draw_path(job, paths)) else None
+    return None
+
+
+def save_drawn(job: Job, paths: Sequence[Path], drawn: Drawn) -> None:
+    if path := _draw_path(job, paths):
+        with suppress(OddsmithError, OSError):
+            path.parent.mkdir(exist_ok=True)
+            save_state(drawn, path)
+
+
+def _draw_path(job: Job, paths: Sequence[Path]) -> Path | None:
+    if job.checkpoint is None or job.budget < SHORTEST_BUDGET:
+        return None
+    return job.checkpoint / f"{hashlib.sha256(_described(job, paths)).hexdigest()[:32]}-drawn"
+
+
+def _described(job: Job, files: Sequence[Path]) -> bytes:
     settings = [getattr(job, f.name) for f in fields(job) if f.name not in _NO_SETTING]
+    stamps = [(stat.st_size, stat.st_mtime_ns) for stat in (f.stat() for f in files if f.exists())]
+    return repr([__version__, pl.__version__, job.slots, settings, stamps]).encode()
+
+
+def _key(frame: pl.DataFrame, job: Job) -> str:
     pieces = job.whole and job.whole.pieces
-    files = [piece.path for piece in pieces or []]
+    files = list(dict.fromkeys(p.path for p in pieces or [] if isinstance(p, ParquetPiece)))
     if text := job.recipe.text:
         files += [Path(name) for name in (text.word2vec, text.fasttext) if name]
-    stamps = [(stat.st_size, stat.st_mtime_ns) for stat in (f.stat() for f in files if f.exists())]
-    digest = hashlib.sha256(
-        repr([__version__, pl.__version__, job.slots, settings, stamps]).encode()
-    )
+    digest = hashlib.sha256(_described(job, files))
     for rows in (frame, *([job.unlabelled.frame] if job.unlabelled is not None else [])):
         digest.update(repr(rows.schema).encode())
         for piece in rows.iter_slices(2**20):

@@ -22,11 +22,12 @@ from oddsmith.model.record import row_hashes
 from oddsmith.recipes import built_in, load_recipe
 from oddsmith.recipes.schema import Range, Recipe, Search, Select
 from oddsmith.training.choosing import Choice, choose
+from oddsmith.training.copies import repeated_rows
 from oddsmith.training.fit import fit
 from oddsmith.training.job import Job
 from oddsmith.training.leaks import require_no_leak
 from oddsmith.training.preparation import prepare
-from oddsmith.training.sample import Sample, repeated_rows
+from oddsmith.training.sample import Sample
 from oddsmith.training.splits import Fold, inner_folds
 
 SEARCHES = ("xgboost-grid", "xgboost-random", "xgboost-gp")
@@ -118,7 +119,7 @@ class Arena:
                     f"a comparison needs {2 * FOLDS} rows of each class. Add rows.", job.target
                 )
         self.positive: Label = prepared.classes.positive
-        companions = repeated_rows(row_hashes(table), labels)
+        companions = repeated_rows(table, row_hashes(table), labels)
         self.sample = Sample(
             rows, table, labels, np.ones(len(rows), np.float32), np.ones(2), companions
         )

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.metadata import PackageNotFoundError, version
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -11,31 +12,35 @@ import scipy.linalg  # noqa: F401  Loaded now, so that its BLAS is held to one t
 from oddsmith import __version__
 from oddsmith.arrays import Array, mean_log_loss
 from oddsmith.data.labels import UNLABELLED
-from oddsmith.decisions import Cut, choose_cut, curve, figures
+from oddsmith.decisions import Cut, curve
+from oddsmith.decisions.dealing import deal
+from oddsmith.decisions.held_out import Labelled
 from oddsmith.decisions.metrics import auc
 from oddsmith.execution import Deadline, one_thread_each
-from oddsmith.learners.text_linear import TextWeights
-from oddsmith.model.member import Member, Part
+from oddsmith.learners.settings import with_checked_settings
+from oddsmith.model.evidence import CROSS_VALIDATED, Evidence
+from oddsmith.model.member import Member
 from oddsmith.model.model import Model, costs_in, frozen_rule
-from oddsmith.model.record import Evidence, Origin, Trial
+from oddsmith.model.record import Origin, Trial
 from oddsmith.model.stack import Stack
 from oddsmith.recipes import schema
+from oddsmith.training.alignment import Alignment, alignments, made_up_rows, parts_in
 from oddsmith.training.checkpoint import Checkpoint, Progress
+from oddsmith.training.from_files import as_planned
 from oddsmith.training.groundwork import Groundwork, lay_groundwork
 from oddsmith.training.job import Job
+from oddsmith.training.out_of_fold import every_row
 from oddsmith.training.portfolio import Portfolio
 from oddsmith.training.preparation import Prepared, prepare
 from oddsmith.training.profiling import profile_of
-from oddsmith.training.sample import class_counts
+from oddsmith.training.sample import Sample, class_counts
 from oddsmith.training.settling import Trained
 from oddsmith.training.sizing import resolved
-from oddsmith.training.splits import complements, deal
-from oddsmith.training.stack import cross_fitted, fit_stack
+from oddsmith.training.splits import Fold, complements
+from oddsmith.training.stack import Calibration, calibrated, cross_fitted, luck_of_period
 from oddsmith.training.texts import require_extras
 from oddsmith.training.tuning import Tuner
 
-# Folds share training rows, so a cross-validated figure varies more than one on fresh rows.
-_WIDEN = 1.3
 _MOST_TEST_ROWS = 400_000
 _LIBRARIES = ("numpy", "polars", "scikit-learn", "lightgbm", "catboost", "xgboost", "xgboost-cpu")
 
@@ -44,27 +49,35 @@ _LIBRARIES = ("numpy", "polars", "scikit-learn", "lightgbm", "catboost", "xgboos
 class Fitted:
     """`probabilities` has one for each input row from models that never saw it, or NaN.
 
-    `events` is the input as a history log, where the model needs one.
+    `events` is the input as a history log, where the model needs one. The rows `immature` were too
+    young to have their labels.
     """
 
     model: Model
     probabilities: Array
     events: pl.DataFrame | None
+    immature: Array
 
     def out_of_fold(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Those probabilities, beside the columns that identify, weigh and label each row."""
+        """Those probabilities, beside the columns that identify, weigh and label each row.
+
+        A label that was set aside is left empty, so that no cut is learnt from it.
+        """
         model = self.model
         ids = [column.name for column in model.schema.columns if column.kind == "id"]
         roles = filter(None, [model.schema.time, model.group, model.weight])
-        return model.scores(
-            frame, self.probabilities, [*ids, *roles, *model.cut.cost_columns, model.target]
-        )
+        labels = frame.get_column(model.target)
+        known = pl.Series(~np.isin(np.arange(len(labels)), self.immature))
+        frame = frame.with_columns(labels.zip_with(known, labels.clear(len(labels))))
+        kept = [*ids, *roles, *model.cut.cost_columns, model.target]
+        return model.scores(frame, self.probabilities, kept)
 
 
 def fit(frame: pl.DataFrame, job: Job, deadline: Deadline | None = None) -> Fitted:
     """Fit a model. Pass `deadline` if some of the budget has already been spent."""
     with one_thread_each(), ExitStack() as cleanup:
-        return _fit(frame, job, deadline or Deadline(job.budget), cleanup)
+        deadline = deadline or Deadline(job.budget)
+        return _fit(*as_planned(frame, job), deadline, cleanup)
 
 
 def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline, cleanup: ExitStack) -> Fitted:
@@ -72,21 +85,21 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline, cleanup: ExitStack) 
     job.progress("Typing columns")
     require_extras(job.recipe.text)
     prepared, checkpoint = prepare(frame, job), Checkpoint(frame, job)
-    job = replace(job, recipe=checkpoint.resumed(resolved(prepared, job)))
-    rule = frozen_rule(job.recipe.rule)
-    costs = costs_in(frame, rule.cost_columns, prepared.spelling)
+    request = job.request(prepared.classes.positive)
+    job = replace(job, recipe=with_checked_settings(job.recipe))
+    job = replace(job, recipe=checkpoint.resumed() or resolved(prepared, job))
+    costs = costs_in(frame, frozen_rule(job.recipe.rule).cost_columns, prepared.spelling)
     ground = lay_groundwork(frame, prepared, job, deadline, notes, cleanup)
+    ran = {"seed": job.seed, "events": ground.events, "text": ground.text_plan}
+    settled = job.recipe.model_copy(update=ran)
     training = deadline.within(deadline.left - _closing_seconds(prepared, ground, job))
-    trained, trials = _trained(ground, job, training, checkpoint, notes)
+    trained, trials = _trained(ground, job, Progress(settled, []), training, checkpoint, notes)
 
     job.progress("Stacking and calibrating")
     validated = np.flatnonzero(~np.isnan(trained[0].log_odds))
-    stack, cut, validation = _stacked(trained, ground, validated, costs, job)
-    if not stack.weights.any():
-        notes.append("No member did better than chance, so every row gets the base rate.")
+    hands, stack, combined = _stacked(trained, ground, validated, job)
     used = [one for one, weight in zip(trained, stack.weights, strict=True) if weight]
     text = ground.text and ground.text.keeping([f for one in used for f in one.parts[0][0]])
-    ran = {"plan": True, "seed": job.seed, "events": ground.events, "text": ground.text_plan}
     model = Model(
         target=prepared.target,
         classes=prepared.classes,
@@ -99,40 +112,51 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline, cleanup: ExitStack) 
         encodings=ground.encodings,
         members=[],
         stack=stack,
-        cut=cut,
-        validation=validation,
+        cut=Cut("", 0.5),
+        validation=cast(Evidence, None),
         test=None,
-        plan=job.recipe.model_copy(update=ran | {"members": [one.member for one in trained]}),
-        origin=_origin(prepared, job, ground.sketch),
+        plan=settled.model_copy(update={"plan": True, "members": [one.member for one in trained]}),
+        origin=_origin(prepared, job, ground),
         profile=None,
         notes=notes,
+        request=request,
     )
     members = [
-        _member(one, bool(weight), model, validated, trials.get(one.member.name, []))
+        _member(one, bool(weight), model, ground.sample, validated, trials.get(one.member.name, []))
         for one, weight in zip(trained, stack.weights, strict=True)
     ]
     model = replace(model, members=members)
-    model = replace(model, profile=profile_of(model, ground.sample, job.seed, job.threads))
-
-    probabilities = np.full(frame.height if job.score_every_row else 0, np.nan)
-    if job.score_every_row:
-        unseen = _unseen_rows(prepared, ground)
-        probabilities[unseen] = model.probabilities(ground.rows_at(unseen), job.threads)
-        probabilities[ground.sample.rows[validated]] = validation.probabilities
-    model = replace(model, test=_tested(model, ground, costs, job))
-    model = replace(model, origin=replace(model.origin, seconds=deadline.spent))
-    return Fitted(
-        model,
-        probabilities,
-        ground.log.events if ground.history and ground.log and not job.whole else None,
+    aligned = alignments(model, trained, ground, job.seed, job.threads)
+    calibration, validation = _calibrated(combined, aligned, ground, validated, hands)
+    model = replace(model, stack=calibration.after(stack), validation=validation)
+    notes[:0] = _no_better_than_chance(stack, validation, notes)
+    test, tested = _tested(model, ground, job)
+    own, of_test = (
+        {name: cost[rows] for name, cost in costs.items()}
+        for rows in (ground.sample.rows[validated], tested)
     )
+    model = replace(model, test=test).with_rule(job.recipe.rule, (own, of_test))
+    model = replace(model, profile=profile_of(model, ground.sample, job.seed, job.threads))
+    probabilities, events = np.zeros(0), None
+    if job.score_every_row:
+        scale = stack, aligned, calibration
+        probabilities = every_row(model, trained, ground, validated, *scale, job.threads)
+    if ground.history and ground.log and not job.whole:
+        (events,) = model.log_reader.matured([ground.log.events], ground.history.labels_as_of)
+    model = replace(model, origin=replace(model.origin, seconds=deadline.spent))
+    return Fitted(model, probabilities, events, np.concatenate(prepared.immature))
 
 
 def _trained(
-    ground: Groundwork, job: Job, deadline: Deadline, checkpoint: Checkpoint, notes: list[str]
+    ground: Groundwork,
+    job: Job,
+    fresh: Progress,
+    deadline: Deadline,
+    checkpoint: Checkpoint,
+    notes: list[str],
 ) -> tuple[list[Trained], dict[str, list[Trial]]]:
     """The members, taking up any that an earlier run finished; and their searches' trials."""
-    done = checkpoint.progress or Progress(ground.events, ground.text_plan, [])
+    done = checkpoint.progress or fresh
     if checkpoint.progress:
         notes[:] = [
             *dict.fromkeys([*done.notes, *notes, "Resumed from the work of an earlier run."])
@@ -156,44 +180,70 @@ def _trained(
     return portfolio.train(), tuner.trials
 
 
-def _unseen_rows(prepared: Prepared, ground: Groundwork) -> Array:
-    """Rows that the final model may score fairly: not sampled, and not before its training rows."""
-    unseen = np.ones(len(prepared.labels), bool) if prepared.timeline is None else prepared.later
-    unseen[ground.sample.rows] = False
-    return np.flatnonzero(unseen)
-
-
 def _closing_seconds(prepared: Prepared, ground: Groundwork, job: Job) -> float:
     """Time kept back for stacking, describing the columns, and scoring the held-out rows."""
-    validated = min(len(ground.sample.labels), sum(len(data.fold.valid) for data in ground.folds))
-    scored = len(_unseen_rows(prepared, ground)) if job.score_every_row else 0
-    if prepared.test_start is not None:
-        scored += min(int(np.count_nonzero(prepared.later)), _MOST_TEST_ROWS)
+    sampled = len(ground.sample.labels)
+    validated = min(sampled, sum(len(data.fold.valid) for data in ground.folds))
+    later, scored = int(np.count_nonzero(prepared.later)), 0.0
+    if job.score_every_row:
+        scored = later + (len(prepared.labels) - later - sampled) * validated / sampled
+    scored += min(later, _MOST_TEST_ROWS) + 2 * made_up_rows(ground)
     described = 2e-4 * len(ground.schema.modelled)
-    return 0.25 + 4e-6 * validated + described + min(3e-5 * scored / job.threads, job.budget / 3)
+    return 0.3 + 6e-6 * validated + described + min(3e-5 * scored / job.threads, job.budget / 3)
+
+
+def _validated(sample: Sample, rows: Array) -> tuple[Array, Array, Array | None]:
+    groups = None if sample.companions is None else sample.companions[rows]
+    return sample.labels[rows], sample.population_weights[rows], groups
 
 
 def _stacked(
-    trained: list[Trained], ground: Groundwork, rows: Array, costs: dict[str, Array], job: Job
-) -> tuple[Stack, Cut, Evidence]:
-    sample, rng = ground.sample, np.random.default_rng([job.seed, 4])
+    trained: list[Trained], ground: Groundwork, rows: Array, job: Job
+) -> tuple[list[Fold], Stack, Array]:
+    """Folds within the validated rows; the stack; and its log odds, cross-fitted on those folds."""
+    labels, weights, groups = _validated(ground.sample, rows)
+    hands = complements(deal(labels, groups, 5, np.random.default_rng([job.seed, 4])))
     log_odds = np.column_stack([one.log_odds[rows] for one in trained])
-    labels, weights = sample.labels[rows], sample.population_weights[rows]
-    groups = None if sample.companions is None else sample.companions[rows]
-    given = log_odds, labels, weights, job.recipe.stack, sample.timeline is not None
-    probabilities = cross_fitted(*given, complements(deal(labels, groups, 5, rng)))
-    measured = figures(probabilities, labels, weights, groups, _WIDEN)
-    cut = choose_cut(job.recipe.rule, probabilities, labels, weights)
-    flagged = cut.flags(probabilities, {name: c[sample.rows[rows]] for name, c in costs.items()})
-    evidence = Evidence(ground.method, probabilities, labels, weights, flagged, measured)
-    return fit_stack(*given), cut, evidence
+    forward = ground.sample.timeline is not None
+    return hands, *cross_fitted(log_odds, labels, weights, job.recipe.stack, forward, hands)
 
 
-def _tested(model: Model, ground: Groundwork, costs: dict[str, Array], job: Job) -> Evidence | None:
-    """The out-of-time test. Past `_MOST_TEST_ROWS`, each class is thinned and weighted back."""
+def _calibrated(
+    combined: Array, aligned: list[Alignment], ground: Groundwork, rows: Array, hands: list[Fold]
+) -> tuple[Calibration, Evidence]:
+    sample, folds = ground.sample, [data.fold for data in ground.folds]
+    (labels, weights, groups), log_odds = _validated(sample, rows), np.empty(len(rows))
+    for fold, alignment in zip(folds, aligned, strict=False):
+        places = rows.searchsorted(fold.valid)
+        log_odds[places] = alignment(combined[places])
+    luck = luck_of_period(sample.labels, sample.population_weights, rows) if sample.timeline else 0
+    calibration, probabilities = calibrated(log_odds, labels, weights, hands, -luck)
+    starts = sorted(fold.start for fold in folds if fold.start is not None)
+    periods, written = None, None
+    if sample.timeline and len(starts) > 1:
+        periods = np.searchsorted(starts[1:], sample.timeline.ticks[rows], "right").astype(np.int16)
+        written = list(map(sample.timeline.clock.written, starts))
+    known = Labelled(probabilities, labels, weights, groups, periods)
+    return calibration, Evidence.of(ground.method, known, written, CROSS_VALIDATED)
+
+
+def _no_better_than_chance(stack: Stack, validation: Evidence, notes: list[str]) -> list[str]:
+    if stack.weights.any() and validation.figures.auc.low > 0.5:
+        return []
+    shown = "the interval of its AUC reaches 0.5"
+    shown = shown if stack.weights.any() else "every row gets the base rate"
+    hurried = any(
+        cause in note for note in notes for cause in ("cut short", "lack of time", "hurry")
+    )
+    remedy = "The time budget cut it short: give a larger one." if hurried else "Do not rely on it."
+    return [f"This model is no better than chance, as far as validation shows: {shown}. {remedy}"]
+
+
+def _tested(model: Model, ground: Groundwork, job: Job) -> tuple[Evidence | None, Array]:
+    """The out-of-time test, and its rows. Past `_MOST_TEST_ROWS`, each class is thinned."""
     prepared = ground.prepared
     if prepared.timeline is None or prepared.test_start is None:
-        return None
+        return None, np.zeros(0, int)
     job.progress("Scoring the test period")
     rng, drawn, shares = np.random.default_rng([job.seed, 5]), [], np.ones(2)
     for label in (0, 1):
@@ -203,39 +253,37 @@ def _tested(model: Model, ground: Groundwork, costs: dict[str, Array], job: Job)
     rows = np.sort(np.concatenate(drawn))
     labels = prepared.labels[rows]
     weights = (1 if prepared.weights is None else prepared.weights[rows]) / shares[labels]
-    scored = model.probabilities(ground.rows_at(rows), job.threads), labels, weights
+    probabilities = model.probabilities(ground.rows_at(rows, prepared.test_start), job.threads)
     method = f"the test from {prepared.timeline.clock.written(prepared.test_start)}"
     groups = None if prepared.groups is None else prepared.groups[rows]
-    flagged = model.cut.flags(scored[0], {name: cost[rows] for name, cost in costs.items()})
-    return Evidence(method, *scored, flagged, figures(*scored, groups))
+    return Evidence.of(method, Labelled(probabilities, labels, weights, groups)), rows
 
 
-def _member(trained: Trained, used: bool, model: Model, rows: Array, trials: list[Trial]) -> Member:
-    blocks, validation = model.text.blocks if model.text else [], model.validation
-    place = {
-        f: number for features in (model.features, blocks) for number, f in enumerate(features)
-    }
-    parts = [
-        Part(np.array([place[feature] for feature in inputs]), predictor, offset)
-        for inputs, predictor, offset in (trained.parts if used else [])
-    ]
-    if weights := [part.predictor for part in parts if isinstance(part.predictor, TextWeights)]:
-        offset = float(np.mean([part.offset for part in parts]))
-        parts = [Part(parts[0].columns, TextWeights.mean_of(weights), offset)]
-    scored = trained.log_odds[rows], validation.labels, validation.weights
+def _member(
+    trained: Trained, used: bool, model: Model, sample: Sample, rows: Array, trials: list[Trial]
+) -> Member:
+    scored = trained.log_odds[rows], sample.labels[rows], sample.population_weights[rows]
     quality = auc(curve(*scored)), mean_log_loss(*scored)
+    parts = parts_in(model, trained.parts) if used else []
     return Member(trained.member.name, *quality, trained.seconds, trials, parts)
 
 
-def _origin(prepared: Prepared, job: Job, sketch: Array) -> Origin:
+def _origin(prepared: Prepared, job: Job, ground: Groundwork) -> Origin:
     versions = {"oddsmith": __version__}
     for library in _LIBRARIES:
         try:
             versions[library] = version(library)
         except PackageNotFoundError:
             continue
-    negatives, positives = map(round, class_counts(prepared) / (job.whole.kept if job.whole else 1))
-    unlabelled = int(np.count_nonzero(prepared.labels == UNLABELLED))
+    kept = job.whole.kept if job.whole else np.ones(2)
+    negatives, positives = map(round, class_counts(prepared) / kept)
+    young = np.array(list(map(len, prepared.immature)))
+    unlabelled = int(np.count_nonzero(prepared.labels == UNLABELLED) - young.sum())
     unlabelled += job.whole.unlabelled if job.whole else 0
+    as_of = None
+    if prepared.timeline and prepared.as_of is not None:
+        as_of = prepared.timeline.clock.written(prepared.as_of)
     budget = None if job.recipe.plan else job.budget
-    return Origin(negatives + positives, positives, unlabelled, 0.0, budget, versions, sketch)
+    counts = negatives + positives, positives, unlabelled
+    immature = round((young / kept).sum())
+    return Origin(*counts, 0.0, budget, versions, ground.sketch, immature, as_of, ground.doubt)

@@ -80,10 +80,12 @@ class FeatureMaker:
         columns.update(map(self._indicator, marked))
         return FoldFeatures(fold, columns, keys, marked, sample.left_out)
 
-    def for_scoring(self, folds: list[FoldFeatures]) -> list[Encoding]:
-        """One set of encodings, refitted on all rows, that serves every fold's models."""
+    def for_scoring(
+        self, folds: list[FoldFeatures], sources: Array | None = None
+    ) -> list[Encoding]:
+        """One set of encodings for these folds' models, refitted on all rows or on `sources`."""
         keys = sorted({key for fold in folds for key in fold.keys})
-        encodings: list[Encoding] = [self.encoder.frozen(keys)] if keys else []
+        encodings: list[Encoding] = [self.encoder.frozen(keys, sources)] if keys else []
         if marked := sorted({level for fold in folds for level in fold.marked}):
             keys = sorted({key for key, _ in marked})
             hashes = [

@@ -8,6 +8,7 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.frames import require_column
+from oddsmith.data.references import are_references
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError
@@ -15,17 +16,21 @@ from oddsmith.events.history import History
 from oddsmith.execution import Deadline, each
 from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.calendar import Calendar
+from oddsmith.features.keys import scrambled
 from oddsmith.model.model import Derivation, Encoding
 from oddsmith.model.record import Origin, row_hashes
+from oddsmith.model.request import SCREENED
 from oddsmith.model.rows import Rows
 from oddsmith.recipes.schema import Events, Text
 from oddsmith.text.features import TextFeatures
+from oddsmith.training.copies import oversampling, repeated_rows
+from oddsmith.training.drift import drift_notes
 from oddsmith.training.fold_features import FeatureMaker, FoldFeatures
 from oddsmith.training.history import EventLog, duplicate_notes
 from oddsmith.training.job import Job
 from oddsmith.training.leaks import require_no_leak
 from oddsmith.training.preparation import Prepared
-from oddsmith.training.sample import Sample, draw, repeated_rows
+from oddsmith.training.sample import Sample, draw
 from oddsmith.training.splits import make_folds
 from oddsmith.training.texts import TextMaker
 
@@ -35,7 +40,10 @@ _HISTORY_PART = 0.25  # Of the budget, at most, for choosing event features.
 
 @dataclass(frozen=True)
 class Groundwork:
-    """`events` and `text_plan` are the recipe's sections as they really ran."""
+    """`events` and `text_plan` are the recipe's sections as they really ran.
+
+    `doubt` says why the labelled rows are no random sample, if that is known.
+    """
 
     prepared: Prepared
     schema: Schema
@@ -51,12 +59,13 @@ class Groundwork:
     folds: list[FoldFeatures]
     method: str
     sketch: Array
+    doubt: str
 
-    def rows_at(self, places: Array) -> Rows:
-        """Rows of the input as they would be scored: with no label from the test period."""
+    def rows_at(self, places: Array, start: int | None) -> Rows:
+        """Rows of the input as they would be scored: with no label from the tick `start` on."""
         columns = {}
         if self.log and self.history:
-            columns = self.log.columns(self.history.specs, places, self.prepared.test_start)
+            columns = self.log.columns(self.history.specs, places, start)
         return Rows(self.schema, self.prepared.frame[places], list(columns), list(columns.values()))
 
 
@@ -74,6 +83,8 @@ def lay_groundwork(
     trusted = [require_column(frame, name, "--trust").name for name in job.trust]
     require_no_leak(sample, trusted, job.seed)
     folds, method = make_folds(sample, job.recipe, rng)
+    doubt = _doubt(prepared, sample, job, notes)
+    notes += drift_notes(prepared, sample)
     date_levels = bool(job.recipe.encodings and job.recipe.encodings.date_levels)
     calendar = Calendar.fit(sample.table, sample.timeline is not None, date_levels)
     derivations: list[Derivation] = [calendar]
@@ -113,7 +124,10 @@ def lay_groundwork(
             f"Folds kept as few as {fewest:,} of the {len(schema.features):,} columns: the most "
             "telling ones that there was time for."
         )
-    history = History(specs, job.recipe.events.ties) if specs else None
+    history = None
+    if specs and prepared.timeline and prepared.as_of is not None:
+        as_of = prepared.timeline.clock.microseconds(prepared.as_of)
+        history = History(specs, job.recipe.events.ties, as_of)
     encodings = maker.for_scoring(built)
     return Groundwork(
         prepared,
@@ -130,7 +144,27 @@ def lay_groundwork(
         built,
         method,
         sketch,
+        doubt,
     )
+
+
+def _doubt(prepared: Prepared, sample: Sample, job: Job, notes: list[str]) -> str:
+    if (job.screened or are_references(prepared.frame.columns)) and not job.random_sample:
+        notes.append(
+            "The ranking is useful however these records were chosen. Probabilities and figures "
+            "hold only for a random sample of them (--random-sample)."
+        )
+        return SCREENED
+    if prepared.groups is not None or sample.companions is None:
+        return ""
+    if not (factor := oversampling(sample.companions, sample.labels)):
+        return ""
+    notes.append(
+        f"Copies of rows, as from oversampling, multiply the odds of a positive by {factor:.2g}. "
+        "Each row's copies were validated together, but probabilities and precision are those of "
+        "this file: for true ones, fit on the rows without their copies."
+    )
+    return "one class was oversampled. Fit on the rows without their copies"
 
 
 def _with_text(
@@ -170,8 +204,11 @@ def _sampled(
     schema = prepared.schema(rows)
     table, labels = schema.encode(prepared.frame, rows, job.threads), prepared.labels[rows]
     hashed = row_hashes(table)
-    companions = repeated_rows(hashed, labels) if prepared.groups is None else prepared.groups[rows]
     weights = np.ones(len(rows)) if prepared.weights is None else prepared.weights[rows]
     timeline = prepared.timeline and prepared.timeline.part(rows)
+    # A copy has the same time too, also where the time is not modelled.
+    timed = hashed + scrambled(timeline.ticks.astype(float)) if timeline else hashed
+    groups = prepared.groups
+    companions = repeated_rows(table, timed, labels) if groups is None else groups[rows]
     sample = Sample(rows, table, labels, weights / weights.mean(), kept, companions, timeline)
     return schema, sample, Origin.sketch_of(hashed)

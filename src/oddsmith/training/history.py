@@ -14,7 +14,7 @@ from oddsmith.arrays import Array
 from oddsmith.data.labels import as_column
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
-from oddsmith.data.times import Clock
+from oddsmith.data.times import NEVER, Clock
 from oddsmith.errors import DataError, OddsmithError, suggestion
 from oddsmith.events.disk import DiskLogs, Log, history_values, scratch_folder
 from oddsmith.events.duplicates import duplicate_order
@@ -28,7 +28,7 @@ from oddsmith.training.job import Job
 from oddsmith.training.preparation import Prepared
 from oddsmith.training.sample import Sample
 from oddsmith.training.selection import helpful_numbers
-from oddsmith.training.splits import Fold, forward_fold
+from oddsmith.training.splits import Fold, trial_fold
 
 _KEPT_UNJUDGED = 4
 _TRIAL_ROWS = 120_000
@@ -71,10 +71,7 @@ class EventLog:
                     f"The recipe's feature {feature.name} reads labels, so it needs the fit's own "
                     "target and delay. Give the same --label-delay, or correct the recipe."
                 )
-        labelled = prepared.label_delay is not None
-        reader = LogReader(
-            schema, prepared.target, prepared.classes, needed, prepared.arrival, labelled
-        )
+        reader = LogReader(schema, prepared.target, prepared.classes, needed, prepared.label_delay)
         if job.whole:
             even = reader.read(job.whole.even, prepared.spelling, labelled=True)
             return cls(even, even, reader, prepared, job, _on_disk(reader, prepared, job, cleanup))
@@ -90,9 +87,8 @@ class EventLog:
         """Those rows' features. Rows from `labels_before` on lose their labels, as if scored."""
         if not specs:
             return {}
-        assert self.prepared.timeline
         history = History(list(specs), self.job.recipe.events.ties)
-        forget = labels_before, self.prepared.timeline.clock.unit
+        forget = self._stale_from(labels_before)
         if self.disk and self.job.whole:
             evaluate = partial(history_values, history, self.reader, False, forget)
             fetch = self.disk.compute(specs, evaluate, 0, self.job.whole.rows[rows])
@@ -101,6 +97,14 @@ class EventLog:
             log = self.reader.forgetting(self.log, *forget)
             values = history.values(log, self.reader.time, rows, self.job.threads)
         return dict(zip(history.features, values, strict=True))
+
+    def _stale_from(self, tick: int | None) -> tuple[int | None, int]:
+        """As if the log ended at that tick, with its labels drawn as long after as they were."""
+        timeline, as_of = self.prepared.timeline, self.prepared.as_of
+        if tick is None or timeline is None or as_of is None:
+            return None, NEVER
+        drawn = tick + max(as_of - int(timeline.ticks.max()), 0)
+        return timeline.clock.microseconds(drawn), timeline.clock.microseconds(tick)
 
     def as_stale_as_scored(
         self, specs: Sequence[Any], rows: Array, fold: Fold
@@ -152,7 +156,7 @@ class EventLog:
         trial = sample.part(_thinned(sample, early, np.random.default_rng([self.job.seed, 2])))
         timeline = trial.timeline
         assert timeline is not None
-        fold = forward_fold(trial, int(timeline.boundaries(np.array([0.65]))[0]))
+        fold = trial_fold(trial, int(timeline.boundaries(np.array([0.65]))[0]))
         if fold is None or len(np.unique(trial.labels[fold.valid])) < 2:
             notes.append("Too few early rows to judge history features, so only a few were kept.")
             return [*settings.features, *candidates[:_KEPT_UNJUDGED]]
@@ -214,7 +218,7 @@ def _on_disk(reader: LogReader, prepared: Prepared, job: Job, cleanup: ExitStack
             Log([job.unlabelled], partial(reader.read, spelling=job.spelling, labelled=False))
         )
     folder = cleanup.enter_context(
-        scratch_folder(job.whole.pieces[0].path if job.cluster else None)
+        scratch_folder(getattr(job.whole.pieces[0], "path", None) if job.cluster else None)
     )
     return DiskLogs(logs, folder, job.cluster or job.threads)
 

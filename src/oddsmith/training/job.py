@@ -1,50 +1,33 @@
-"""What the user asks of a fit."""
+"""A request, with all that a run of it needs."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import date
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, get_args
 
 from oddsmith.data.labels import Label
 from oddsmith.data.source import Source
-from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
 from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.execution import Cluster, thread_count
-from oddsmith.recipes.schema import Recipe
+from oddsmith.model.request import Request
 from oddsmith.training.thinning import Whole
 
 
 @dataclass(frozen=True)
-class Job:
-    """Names are the user's columns. None leaves a choice to the recipe.
+class Job(Request):
+    """`supplied` columns came beside the rows, as `sample_weight` does, and are no part of them.
 
-    `supplied` columns came beside the rows, as `sample_weight` does, and are no part of them.
-    Those `aside` are ignored unless `types` names them. `whole` says what the rows were drawn from,
-    if they are not all there are. Finished work is kept in the folder `checkpoint`.
+    Those `aside` are ignored unless `types` names them. `screened` rows are references that someone
+    chose to read. `whole` says what the rows were drawn from, if they are not all there are.
+    Finished work is kept in the folder `checkpoint`.
     """
 
-    recipe: Recipe
-    target: str
-    positive: Label | None = None
-    ignore: Sequence[str] = ()
     aside: Sequence[str] = ()
-    trust: Sequence[str] = ()
-    monotone: Mapping[str, int] = field(default_factory=dict)
-    types: Mapping[str, Kind] = field(default_factory=dict)
-    group: str | None = None
-    weight: str | None = None
-    time: str | None = None
-    entities: Sequence[str] = ()
-    label_delay: str | None = None
-    test_from: str | date | float | None = None
+    screened: bool = False
     unlabelled: Source | None = None
-    spelling: Spelling = field(default_factory=Spelling)
-    time_budget: float | None = None
-    rule: str | None = None
-    random_seed: int | None = None
     most_threads: int | None = None
     cluster: Cluster | None = None
     whole: Whole | None = None
@@ -82,6 +65,7 @@ class Job:
         needing_time = {
             "--entities": self.entities,
             "--label-delay": self.label_delay,
+            "--labels-as-of": self.labels_as_of is not None,
             "--test-from": self.test_from is not None,
             "A recipe with event features": events.features,
         }
@@ -93,6 +77,26 @@ class Job:
                 f"--unlabelled is for recipes that look ahead, and {self.recipe.name} does not. "
                 "Leave it out, or use --recipe click-fraud."
             )
+
+    def request(self, positive: Label) -> Request:
+        """As plain data, and without what held for this run alone."""
+        asked = {f.name: getattr(self, f.name) for f in fields(Request)}
+        for name in ("group", "weight"):
+            asked[name] = None if asked[name] in self.supplied else asked[name]
+        for name in ("labels_as_of", "test_from", "time_budget"):
+            if (value := asked[name]) is not None:
+                asked[name] = float(value) if isinstance(value, Real) else str(value)
+        asked |= {name: list(asked[name]) for name in ("ignore", "trust", "entities")}
+        monotone = {name: int(trend) for name, trend in self.monotone.items()}
+        recipe = self.recipe if self.recipe.plan else self.recipe.with_sampling(drawn=None)
+        return replace(
+            Request(**asked),
+            recipe=recipe,
+            positive=None if self.positive is None else positive,
+            monotone=monotone,
+            types=dict(self.types),
+            random_sample=bool(self.random_sample),
+        )
 
     @property
     def budget(self) -> float:

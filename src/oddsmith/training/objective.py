@@ -53,7 +53,7 @@ class LearnerObjective:
         library, whole = self.learner, self.lessons[fold]
         settings = {**library.defaults, **self.settings, **tried}
         rounds = settings.pop("rounds", None)
-        kept = vars(self._own).setdefault(f"{fold} {settings.get('max_bin')}", {})
+        kept = vars(self._own).setdefault(str(fold), {})
         lesson = replace(whole, valid=None if rounds else whole.valid, prepared=kept)
         watch = Watch(rounds or library.rounds, library.patience // 2 + 1, deadline)
         stages = library.fit(lesson, settings, watch)

@@ -53,8 +53,7 @@ class Portfolio:
             ):
                 self._running = [other for other in self._running if other is not attempt]
                 if error := future.exception():
-                    cause = str(error).strip().partition("\n")[0]
-                    self._failed[attempt.member.name] = f"{type(error).__name__}: {cause}"
+                    self._fail(attempt.member, error)
                 else:
                     self._record(attempt, future.result())
         except KeyboardInterrupt:
@@ -72,6 +71,10 @@ class Portfolio:
         if self._left_out:
             self.notes.append(f"Left out for lack of time: {', '.join(self._left_out)}.")
         return [self.trained[m.name] for m in self.job.recipe.members if m.name in self.trained]
+
+    def _fail(self, member: Member, error: BaseException) -> None:
+        cause = str(error).strip().partition("\n")[0]
+        self._failed[member.name] = f"{type(error).__name__}: {cause}"
 
     def _in_a_hurry(self) -> list[Trained]:
         """After Ctrl-C with no member finished: the first one, untuned. Another Ctrl-C ends it."""
@@ -205,7 +208,11 @@ class Portfolio:
         if len(done) < len(slots):
             return
         outcomes = [done.pop(number) for number in range(len(slots))]
-        trained = settle(member, outcomes, slots, len(self.sample.labels))
+        try:
+            trained = settle(member, outcomes, slots, len(self.sample.labels))
+        except Exception as error:  # Settings may give a model that cannot be taken over.
+            self._fail(member, error)
+            return
         if trained is None:
             self._failed[member.name] = "its scores are not finite"
             return

@@ -7,19 +7,20 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.conversion import amounts, spelling_shown
-from oddsmith.data.frames import require_column
+from oddsmith.data.conversion import amounts
+from oddsmith.data.frames import find_column, require_column
 from oddsmith.data.infer import typed
 from oddsmith.data.labels import UNLABELLED, Classes, find_classes
 from oddsmith.data.levels import group_numbers
 from oddsmith.data.schema import Column, Schema
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
-from oddsmith.data.times import as_times
+from oddsmith.data.timeline import Timeline
+from oddsmith.data.times import NEVER
+from oddsmith.decisions.rules import parse_rule
 from oddsmith.errors import DataError
-from oddsmith.recipes.durations import is_duration, seconds
+from oddsmith.recipes.durations import delay_parts, seconds
 from oddsmith.training.job import Job
-from oddsmith.training.timeline import Timeline
 
 FEWEST_OF_A_CLASS = 3
 MOST_COLUMNS = 20_000
@@ -30,7 +31,9 @@ class Prepared:
     """Every row of the input.
 
     `usable` marks rows with a label and a weight above 0 that may be learnt from, and `tested`
-    those that are held for the out-of-time test, which starts at the tick `test_start`.
+    those that are held for the out-of-time test, which starts at the tick `test_start`. Labels
+    that could not be known at the tick `as_of` count as missing, and `immature` has their
+    rows for each class.
     """
 
     frame: pl.DataFrame
@@ -47,12 +50,9 @@ class Prepared:
     timeline: Timeline | None = None
     label_delay: str | None = None
     test_start: int | None = None
+    as_of: int | None = None
+    immature: Sequence[Array] = (np.zeros(0, int),) * 2
     trends: dict[str, int] = field(default_factory=dict)
-
-    @property
-    def arrival(self) -> str | None:
-        """The column that says when labels arrive."""
-        return self.label_delay if self.timeline and self.timeline.arrivals is not None else None
 
     @property
     def later(self) -> Array:
@@ -106,17 +106,19 @@ def prepare(frame: pl.DataFrame, job: Job) -> Prepared:
     if job.time:
         prepared = _in_time(prepared, require_column(others, job.time, "--time"), job)
     for label, code in ((classes.positive, 1), (classes.negative, 0)):
-        _require_enough(label, prepared.usable & (labels == code), groups, target.name)
+        _require_enough(label, prepared.usable & (prepared.labels == code), groups, target.name)
     return prepared
 
 
 def typed_inputs(frame: pl.DataFrame, job: Job) -> tuple[pl.DataFrame, dict[str, Kind], Spelling]:
     target = require_column(frame, job.target, "the target").name
     others = pl.DataFrame([c for c in frame if c.name not in (target, *job.supplied)])
-    spelling = job.spelling.over(spelling_shown(others))
-    if job.time:
-        others = others.with_columns(as_times(require_column(others, job.time, "--time"), spelling))
-    return typed(others, _declared(others, job), spelling)
+    time = require_column(others, job.time, "--time").name if job.time else None
+    amounts_in = [job.weight, *parse_rule(job.rule or job.recipe.rule).cost_columns]
+    unmodelled: dict[str | None, Kind] = dict.fromkeys(amounts_in, "number")
+    unmodelled[delay_parts(job.label_delay)[0] if job.label_delay else None] = "date"
+    also = {found: kind for n, kind in unmodelled.items() if (found := find_column(others, n))}
+    return typed(others, _declared(others, job), job.spelling, time, also)
 
 
 def _trends(frame: pl.DataFrame, kinds: dict[str, Kind], job: Job) -> dict[str, int]:
@@ -141,24 +143,27 @@ def _declared(frame: pl.DataFrame, job: Job) -> dict[str, Kind]:
     named += [(name, "--type", kind) for name, kind in job.types.items()]
     named += [(name, "--ignore", "ignored") for name in job.ignore]
     named += [(job.group, "--group", "ignored"), (job.weight, "--weight", "ignored")]
-    if job.label_delay and not is_duration(job.label_delay):
-        named += [
-            (job.label_delay, "--label-delay, which is no duration like 1d either", "ignored")
-        ]
-    named += [(job.time, "--time", "date")]
-    return {
+    arrival = delay_parts(job.label_delay)[0] if job.label_delay else None
+    named += [(arrival, "--label-delay, which is no duration like 1d either", "ignored")]
+    kinds = {
         require_column(frame, name, option).name: kind
         for name, option, kind in named
         if name and name not in (job.target, *job.supplied)
     }
+    time = job.time and require_column(frame, job.time, "--time").name
+    return kinds | {time: "date"} if time and kinds.get(time) != "ignored" else kinds
 
 
 def _in_time(prepared: Prepared, times: pl.Series, job: Job) -> Prepared:
-    frame, delay, usable, start = prepared.frame, job.label_delay, prepared.usable, None
-    if delay and not is_duration(delay):
-        delay = require_column(frame, delay, "--label-delay").name
-    timeline = Timeline.of(times, frame, delay, prepared.spelling)
-    end = int(timeline.ticks.max())
+    frame, delay, start = prepared.frame, job.label_delay, None
+    column, duration = delay_parts(delay or "0s")
+    if column:
+        column = require_column(frame, column, "--label-delay").name
+        delay = ",".join(filter(None, [column, duration]))
+    timeline = Timeline.of(times, frame, prepared.labels, delay or "0s", prepared.spelling)
+    prepared = _matured(prepared, timeline, job, by_arrival=duration is None)
+    usable = prepared.usable
+    end = int(timeline.ticks[usable].max(initial=timeline.ticks.min()))
     if job.test_from is not None:
         start = end = timeline.clock.tick_of(job.test_from, prepared.spelling, "--test-from")
         usable = usable & timeline.known_before(start)
@@ -183,6 +188,32 @@ def _in_time(prepared: Prepared, times: pl.Series, job: Job) -> Prepared:
                 times.name,
             )
     return prepared
+
+
+def _matured(prepared: Prepared, timeline: Timeline, job: Job, by_arrival: bool) -> Prepared:
+    """Without the labels of rows that were too young when the labels were drawn.
+
+    Early positives go too: with them alone, the rate would be too high.
+    """
+    clock, arrivals, as_of = timeline.clock, timeline.arrivals, int(timeline.ticks.max())
+    if job.labels_as_of is not None:
+        as_of = clock.tick_of(job.labels_as_of, prepared.spelling, "--labels-as-of")
+    elif by_arrival and arrivals is not None:
+        as_of = int(arrivals[(arrivals != NEVER) & prepared.usable].max(initial=as_of))
+    else:
+        timeline = replace(timeline, arrivals=None)  # A label that is in the file has arrived.
+    immature = (prepared.labels != UNLABELLED) & ~timeline.known_by(as_of)
+    labels = np.where(immature, np.int8(UNLABELLED), prepared.labels)
+    usable = prepared.usable & ~immature
+    if immature.any() and np.bincount(labels[usable], minlength=2).min() < FEWEST_OF_A_CLASS:
+        raise DataError(
+            f"{np.count_nonzero(immature):,} of {len(labels):,} rows were too young to have their "
+            f"labels on {clock.written(as_of)}, which leaves too few. If the labels were drawn "
+            "later, say when with --labels-as-of; or give a longer log.",
+            job.time,
+        )
+    young = [np.flatnonzero(immature & (prepared.labels == label)) for label in (0, 1)]
+    return replace(prepared, labels=labels, usable=usable, as_of=as_of, immature=young)
 
 
 def _require_enough(label: object, rows: Array, groups: Array | None, target: str) -> None:

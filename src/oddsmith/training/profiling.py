@@ -31,14 +31,7 @@ def profile_of(model: Model, sample: Sample, seed: int, threads: int) -> Profile
     )
     explained = rng.permutation(len(rows))[:_EXPLAINED_ROWS]
 
-    table = sample.table.part(rows[explained])
-    width = len(causes) + (len(model.text.features) if model.text else 0)
-    blocks = {
-        feature: table.blocks[feature] for feature in (model.text.blocks if model.text else [])
-    }
-    table = replace(
-        table, features=table.features[:width], values=table.values[:, :width], blocks=blocks
-    )
+    table = model.before_derivations(sample.table, rows[explained])
     parts, weights = explainer.explained(table, threads).parts, all_weights[rows]
     parts -= np.average(parts, axis=0, weights=weights[explained])
 

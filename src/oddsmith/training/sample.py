@@ -6,12 +6,9 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.data.table import Feature, Table
-from oddsmith.features.keys import Groups
+from oddsmith.data.timeline import Timeline
 from oddsmith.recipes.schema import Sampling
 from oddsmith.training.preparation import FEWEST_OF_A_CLASS, Prepared
-from oddsmith.training.timeline import Timeline
-
-_MOST_COPIES = 20
 
 
 @dataclass(frozen=True)
@@ -75,17 +72,3 @@ def draw(prepared: Prepared, sampling: Sampling, rng: np.random.Generator) -> tu
             rows if size >= count else rng.choice(rows, size, replace=False, shuffle=False)
         )
     return np.sort(np.concatenate(drawn)), np.array(list(map(len, drawn))) / counts
-
-
-def repeated_rows(hashed: Array, labels: Array) -> Array | None:
-    """Numbers that copies of a row share, so that no row is validated by its own copy.
-
-    A pattern with very many copies is simply common: it will recur in new data, and is left free.
-    """
-    groups = Groups.of(hashed).of_row
-    copies = np.bincount(groups)[groups]
-    tied = (copies > 1) & (copies <= _MOST_COPIES)
-    numbers = np.where(tied, groups, len(groups) + np.arange(len(groups)))
-    if not tied.any() or any(len(np.unique(numbers[labels == c])) < 10 for c in (0, 1)):
-        return None
-    return numbers

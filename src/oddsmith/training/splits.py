@@ -6,12 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.timeline import Timeline
 from oddsmith.data.times import NEVER
+from oddsmith.decisions.dealing import deal
 from oddsmith.errors import DataError
 from oddsmith.recipes.durations import seconds
 from oddsmith.recipes.schema import Forward, Recipe
 from oddsmith.training.sample import Sample
-from oddsmith.training.timeline import Timeline
 
 _INNER_FOLDS = 5
 _FEWEST_IN_LAST = 30
@@ -20,28 +21,12 @@ _FORWARD_BLOCKS = 12
 
 @dataclass(frozen=True)
 class Fold:
-    """A forward fold's validation begins at the tick `start`. A refit validates nothing."""
+    """A forward fold validates from the tick `start` to `end`. A refit validates nothing."""
 
     train: Array
     valid: Array
     start: int | None = None
-
-
-def deal(labels: Array, groups: Array | None, hands: int, rng: np.random.Generator) -> Array:
-    """Each row's hand, with classes spread evenly and groups kept whole.
-
-    There are fewer hands where the rarer class could not reach them all.
-    """
-    of_row = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    sizes = np.bincount(of_row)
-    positives = np.bincount(of_row, labels)
-    rarer, commoner = sorted([positives, sizes - positives], key=np.count_nonzero)
-    hands = max(2, min(hands, int(np.count_nonzero(rarer))))
-    order = rng.permutation(len(sizes))
-    order = order[np.lexsort((-commoner[order], -rarer[order]))]
-    hand = np.empty(len(sizes), np.int32)
-    hand[order] = np.arange(len(sizes)) % hands
-    return hand[of_row]
+    end: int = NEVER
 
 
 def complements(hands: Array) -> list[Fold]:
@@ -73,25 +58,39 @@ def make_folds(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> tupl
 def forward_fold(sample: Sample, start: int, end: int = NEVER) -> Fold | None:
     """Trains on the labels known at `start`; None if there are too few of either class."""
     assert sample.timeline
+    return _fold_from(sample, sample.timeline.known_before(start), start, end)
+
+
+def trial_fold(sample: Sample, start: int, end: int = NEVER) -> Fold | None:
+    """For choosing among features or settings, inside rows whose labels are all known.
+
+    Its scores are never reported, so waiting for labels may cost it a quarter of its rows at most.
+    """
+    assert sample.timeline
     ticks, known = sample.timeline.ticks, sample.timeline.known_before(start)
-    # The model that is kept learns from every row. Where the delay covers much of the log, one
-    # that learnt from a small part would say little about it, so at most a quarter is dropped.
     if (ticks < start).any():
         known |= ticks < np.quantile(ticks[ticks < start], 0.75, method="lower")
-    train = np.flatnonzero(known)
+    return _fold_from(sample, known, start, end)
+
+
+def _fold_from(sample: Sample, known: Array, start: int, end: int) -> Fold | None:
+    assert sample.timeline
+    ticks, train = sample.timeline.ticks, np.flatnonzero(known)
     later = (ticks >= start) & (ticks < end)
     if sample.companions is not None:
         later &= ~np.isin(sample.companions, sample.companions[train])
     if np.bincount(sample.labels[train], minlength=2).min() < 2 or not later.any():
         return None
-    return Fold(train, np.flatnonzero(later), start)
+    return Fold(train, np.flatnonzero(later), start, end)
 
 
 def _forward_folds(sample: Sample, timeline: Timeline, settings: Forward) -> tuple[list[Fold], str]:
     """The latest fold first, since the refit learns most from it; then the refit on all rows."""
     clock, ticks = timeline.clock, timeline.ticks
     shares = np.linspace(1 - settings.share, 1, settings.folds + 1)[:-1]
-    starts = timeline.boundaries(shares, 1 / sample.kept[sample.labels])
+    # Rows within one delay of the first had no label to learn from, so shares are of the others.
+    possible = ticks >= min(ticks.min() + timeline.delay, ticks.max())
+    starts = timeline.boundaries(shares, possible / sample.kept[sample.labels])
     if settings.last:
         # The end is rounded up to the hour, so that the last day of a whole number is a whole day.
         hour, length = clock.span(3600), clock.span(seconds(settings.last))
@@ -103,18 +102,22 @@ def _forward_folds(sample: Sample, timeline: Timeline, settings: Forward) -> tup
     folds = [forward_fold(sample, *map(int, span)) for span in pairwise([*starts, NEVER])]
     kept = [fold for fold in reversed(folds) if fold]
     if settings.hours is not None:
-        scored = np.isin(ticks // clock.span(3600) % 24, settings.hours)
+        scored = in_hours(timeline, settings.hours)
         kept = [replace(f, valid=f.valid[scored[f.valid]]) for f in kept if scored[f.valid].any()]
     validated = np.concatenate([np.zeros(0, int), *(fold.valid for fold in kept)])
     if np.bincount(sample.labels[validated], minlength=2).min() < 2:
         raise DataError(
             f"forward validation from {clock.written(starts[0])} needs both classes among the "
             "labels known before then, and among the later rows (of new groups, with --group). "
-            "Give a longer period or a shorter --label-delay, or leave out --time."
+            "Give a longer period: it should span more than twice the --label-delay."
         )
     count = f"{len(kept)} forward folds" if len(kept) > 1 else "forward validation"
     refit = Fold(np.arange(len(ticks)), np.zeros(0, int))
     return [*kept, refit], f"{count} from {clock.written(kept[-1].start or 0)}"
+
+
+def in_hours(timeline: Timeline, hours: list[int]) -> Array:
+    return np.isin(timeline.ticks // timeline.clock.span(3600) % 24, hours)
 
 
 def lessons(sample: Sample, fold: Fold, rng: np.random.Generator) -> list[tuple[Array, Array]]:
@@ -148,6 +151,6 @@ def inner_folds(sample: Sample, rows: Array, count: int, rng: np.random.Generato
     else:
         part = sample.part(rows)
         starts = sample.timeline.part(rows).boundaries(np.linspace(0.55, 1, count + 1)[:-1])
-        within = (forward_fold(part, *map(int, span)) for span in pairwise([*starts, NEVER]))
+        within = (trial_fold(part, *map(int, span)) for span in pairwise([*starts, NEVER]))
         folds = [Fold(rows[f.train], rows[f.valid], f.start) for f in within if f][::-1]
     return [f for f in folds if all(len(set(sample.labels[r])) == 2 for r in (f.train, f.valid))]

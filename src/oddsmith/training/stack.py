@@ -1,40 +1,21 @@
 """Combining the members' log odds into one calibrated probability."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.arrays import Array, logit, sigmoid
+from oddsmith.arrays import Array, log_losses, sigmoid
 from oddsmith.decisions.calibration import calibrate, fit_logistic
+from oddsmith.decisions.spline import Spline
 from oddsmith.model.stack import Stack
 from oddsmith.recipes import schema
 from oddsmith.training.splits import Fold
 
-_MOST_STRETCH = 1.05
 _OVER_TIME = 50
+_STIFFNESS = (100.0, 10.0, 1.0)
+_LUCKY_DEVIATIONS, _LUCKY_VARIANCES = 0.5, 3
+_LEAST_SLOPE = 0.5
 _LEAST_SHARE = 0.04  # A member with less of the weight is not worth its scoring time.
-
-
-def fit_stack(
-    log_odds: Array, labels: Array, weights: Array, settings: schema.Stack, refitted: bool
-) -> Stack:
-    """With `refitted`, the stack will be given the scores of models that learnt from more rows.
-
-    Those are bolder than the ones validated, so stretching them as well would overshoot.
-    """
-    if refitted:  # Which member did best in one period says little of the next.
-        settings = settings.model_copy(update={"shrinkage": _OVER_TIME * settings.shrinkage})
-    stack = _fit(log_odds, labels, weights, settings)
-    stretch = stack.weights.sum() / _MOST_STRETCH
-    if not refitted or stretch <= 1 or stack.quantiles is not None:
-        return stack
-    held, intercept = Stack(stack.weights / stretch, 0.0), 0.0
-    combined, wanted = held(log_odds), logit(np.average(labels, weights=weights))
-    for _ in range(30):
-        intercept += float(
-            wanted - logit(np.average(sigmoid(combined + intercept), weights=weights))
-        )
-    return replace(held, intercept=intercept)
 
 
 def _fit(log_odds: Array, labels: Array, weights: Array, settings: schema.Stack) -> Stack:
@@ -74,14 +55,68 @@ def cross_fitted(
     labels: Array,
     weights: Array,
     settings: schema.Stack,
-    refitted: bool,
+    forward: bool,
     folds: list[Fold],
-) -> Array:
-    """Each row's probability from a stack that did not see it."""
-    probabilities = np.empty(len(labels))
+) -> tuple[Stack, Array]:
+    """The stack, and each row's log odds from one that did not see it."""
+    if forward:  # Which member did best in one period says little of the next.
+        settings = settings.model_copy(update={"shrinkage": _OVER_TIME * settings.shrinkage})
+    combined = np.empty(len(labels))
     for fold in folds:
-        stack = fit_stack(
-            log_odds[fold.train], labels[fold.train], weights[fold.train], settings, refitted
-        )
-        probabilities[fold.valid] = sigmoid(stack(log_odds[fold.valid]))
-    return probabilities
+        stack = _fit(log_odds[fold.train], labels[fold.train], weights[fold.train], settings)
+        combined[fold.valid] = stack(log_odds[fold.valid])
+    return _fit(log_odds, labels, weights, settings), combined
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A straight line, or else a spline."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+    spline: Spline | None = None
+
+    def __call__(self, log_odds: Array) -> Array:
+        return self.spline(log_odds) if self.spline else self.slope * log_odds + self.intercept
+
+    def after(self, stack: Stack) -> Stack:
+        intercept = self.slope * stack.intercept + self.intercept
+        weights = self.slope * stack.weights
+        return replace(stack, weights=weights, intercept=intercept, spline=self.spline)
+
+
+def calibrated(
+    log_odds: Array, labels: Array, weights: Array, folds: list[Fold], shift: float
+) -> tuple[Calibration, Array]:
+    """The map from aligned log odds to true ones plus `shift`, and each row's probability.
+
+    It bends only where that lowers the loss of rows that it did not see, by more than luck would.
+    """
+    line = fit_logistic(log_odds[:, None], labels, weights, np.zeros((1, 1)), _LEAST_SLOPE)
+    straight, bent = line(log_odds[:, None]), np.empty((len(_STIFFNESS), len(labels)))
+    for fold in folds:
+        taught = log_odds[fold.train], labels[fold.train], weights[fold.train]
+        for place, stiffness in enumerate(_STIFFNESS):
+            bent[place, fold.valid] = Spline.fit(*taught, stiffness)(log_odds[fold.valid])
+    gains = weights * (log_losses(straight, labels) - log_losses(bent, labels))
+    best = int(gains.sum(axis=1).argmax())
+    if gains[best].sum() <= _LUCKY_DEVIATIONS * gains[best].std() * np.sqrt(len(labels)):
+        return Calibration(float(line.slopes[0]), line.intercept + shift), sigmoid(straight + shift)
+    spline = Spline.fit(log_odds, labels, weights, _STIFFNESS[best])
+    spline = replace(spline, start=spline.start + shift)
+    return Calibration(spline=spline), sigmoid(bent[best] + shift)
+
+
+def luck_of_period(labels: Array, weights: Array, validated: Array) -> float:
+    """The log odds by which the validated rows' rate is above that of all rows by chance alone.
+
+    Calibration sees only their rate, and just the part of that gap which is drift should stay.
+    """
+
+    def log_odds(rows: Array | slice) -> tuple[float, float]:
+        totals, squares = (np.bincount(labels[rows], weights[rows] ** n, 2) for n in (1, 2))
+        return float(np.log(totals[1] / totals[0])), float((squares / totals**2).sum())
+
+    (later, its_variance), (overall, variance) = log_odds(validated), log_odds(slice(None))
+    gap, by_chance = later - overall, max(its_variance - variance, 0)
+    return gap * min(1, _LUCKY_VARIANCES * by_chance / max(gap**2, 1e-300))

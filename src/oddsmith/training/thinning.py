@@ -1,9 +1,8 @@
 """Drawing the rows to learn from out of files that do not fit in memory."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,14 +11,13 @@ from oddsmith.arrays import Array
 from oddsmith.data.files import (
     ParquetPiece,
     held_bytes,
-    parquet_pieces,
-    read_pieces,
     with_natural_labels,
 )
 from oddsmith.data.frames import require_column
 from oddsmith.data.labels import Label, find_classes
-from oddsmith.data.source import Reading, Source, joined
+from oddsmith.data.source import Source, joined
 from oddsmith.execution.memory import memory_limit
+from oddsmith.recipes.schema import Drawn
 
 _HELD_PART = 0.08
 _EVEN_ROWS = 2_000_000
@@ -37,16 +35,23 @@ class Whole:
     rows: Array
     height: int
     unlabelled: int
-    pieces: list[ParquetPiece] | None
+    pieces: Sequence[ParquetPiece | Source] | None
     even: pl.DataFrame
 
 
 def thinned(
-    paths: Sequence[Path], reading: Reading, target: str, positive: Label | None, seed: int
-) -> tuple[Source, Whole]:
-    """As many rows as memory allows: all of the rarer class, if they are at most half of those."""
+    pieces: Callable[[], Iterable[Source]],
+    target: str,
+    positive: Label | None,
+    seed: int,
+    earlier: Drawn | None,
+) -> tuple[Source, Whole, Drawn]:
+    """As many rows as memory allows: all of the rarer class, if they are at most half of those.
+
+    With an `earlier` draw, the same rows as then, whatever the memory and the size of the pieces.
+    """
     counts, height, size = Counter[Label](), 0, 0.0
-    for piece in read_pieces(paths, reading):
+    for piece in pieces():
         with piece.blamed() as frame:
             labels = require_column(frame, target, "the target")
         counts.update(dict(labels.drop_nulls().alias("label").value_counts().head(100).rows()))
@@ -59,24 +64,26 @@ def thinned(
         codes = classes.encode(pl.Series(labels.name, list(counts), strict=False))
     totals = np.bincount(codes + 1, list(counts.values()), 3)[1:]
     most = _HELD_PART * memory_limit() / (size / height + _WORKING_BYTES)
-    shares = np.minimum(1, max(most / 2, most - totals.min()) / totals)
+    negatives, positives = np.minimum(1, max(most / 2, most - totals.min()) / totals)
+    step = 1 + int(height / min(most, _EVEN_ROWS))
+    plan = earlier or Drawn(negatives=negatives, positives=positives, step=step)
 
     rng, parts, places, drawn, start = np.random.default_rng([seed, 7]), [], [], np.zeros(2), 0
-    even, step = [], 1 + int(height / min(most, _EVEN_ROWS))
-    for piece in read_pieces(paths, reading):
+    even = []
+    for piece in pieces():
         with piece.blamed() as frame:
             codes = classes.encode(require_column(frame, target, "the target"))
-        chances = np.append(shares, 0).astype(np.float32)[codes]
+        chances = np.array([plan.negatives, plan.positives, 0], np.float32)[codes]
         rows = np.flatnonzero(rng.random(len(codes), np.float32) < chances)
         taken = piece.taking(rows)
         parts.append(replace(taken, frame=_copied(taken.frame)))
-        even.append(_copied(frame.gather_every(step)))
+        even.append(_copied(frame.gather_every(plan.step, -start % plan.step)))
         places.append(start + rows)
         drawn, start = drawn + np.bincount(codes[rows], minlength=2), start + len(codes)
     unlabelled = height - int(totals.sum())
     sizes = drawn / totals, np.concatenate(places), height, unlabelled
-    whole = Whole(*sizes, parquet_pieces(paths), pl.concat(even, how="diagonal_relaxed"))
-    return with_natural_labels(joined(parts), target), whole
+    whole = Whole(*sizes, None, pl.concat(even, how="diagonal_relaxed"))
+    return joined(parts), whole, plan
 
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,169 @@
+"""Promises, labels in time, leaks, spellings and settings, each against its known right value."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from scenarios import QUICK, only
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
+
+import oddsmith
+from oddsmith import Classifier, OddsmithError, decisions
+from oddsmith.arrays import sigmoid
+from oddsmith.decisions.spline import Spline
+from oddsmith.recipes import as_toml
+from oddsmith.recipes.schema import Sampling
+
+
+def rows(count, intercept=-2.0, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=count)
+    table = pl.DataFrame({"x": x, "amount": rng.uniform(500, 5000, count)})
+    return table, (rng.random(count) < sigmoid(intercept + 1.5 * x)).astype(int)
+
+
+def test_a_precision_promise_holds_after_sampling_the_negatives():
+    rng, broken = np.random.default_rng(0), 0
+    scores = sigmoid(rng.normal(-5.5, 1.6, 100_000))
+    for _ in range(60):
+        labels = rng.random(len(scores)) < scores
+        kept = labels | (rng.random(len(scores)) < 0.02)
+        weights = np.where(labels, 1, 50)[kept]
+        cut = decisions.choose_cut("precision:0.6", scores[kept], labels[kept], weights)
+        broken += scores[cut.flags(scores)].mean() < cut.promised
+    assert broken <= 8
+
+
+def test_a_confidence_is_never_rounded_up_and_work_saved_ignores_the_weights_scale():
+    table, labels = rows(5000)
+    assert "99.9%" in decisions.choose_cut("recall:0.9,confidence=0.999", table["x"], labels).note
+    plain, scaled = (decisions.curve(table["x"], labels, w) for w in (None, np.full(5000, 2e-4)))
+    assert decisions.work_saved(scaled) == pytest.approx(decisions.work_saved(plain))
+
+
+def test_a_spline_finds_a_bend_and_only_rises():
+    rng = np.random.default_rng(0)
+    given = rng.normal(-2, 1.5, 200_000)
+    chance = sigmoid(given + np.maximum(given + 1, 0))
+    spline = Spline.fit(given, (rng.random(len(given)) < chance) * 1, np.ones(len(given)), 10)
+    assert np.abs(sigmoid(spline(given)) - chance).max() < 0.04
+    assert (np.diff(spline(np.linspace(-30, 30, 5000))) > 0).all()
+
+
+def test_nothing_is_promised_when_forward_folds_disagree():
+    table, labels = rows(12_000, -0.5 - 3 * np.arange(12_000) / 12_000)
+    timed = table.with_columns(t=1_700_000_000 + 300 * np.arange(12_000))
+    summary = Classifier(QUICK, time="t", rule="precision:0.4").fit(timed, labels).summary_
+    assert (summary["promised"], len(summary["validation"]["folds"])) == (None, 3)
+    assert "set by the latest" in summary["notes"][-1]
+    dated = timed.with_columns(pl.from_epoch("t"))
+    assert "--time t" in " ".join(Classifier(QUICK).fit(dated, labels).summary_["notes"])
+
+
+@pytest.mark.parametrize(("random_sample", "promised"), [(False, None), (True, 0.8)])
+def test_references_are_no_random_sample_unless_the_user_says_so(random_sample, promised):
+    table, labels = rows(1500)
+    table = table.with_columns(title=pl.lit("a"), abstract=pl.lit("b"))
+    model = Classifier(QUICK, rule="recall:0.8", random_sample=random_sample).fit(table, labels)
+    assert model.summary_["promised"] == promised
+
+
+def test_costs_for_each_row_give_a_formula_and_money_and_no_stale_figures():
+    table, labels = rows(1500)
+    model = Classifier(QUICK, rule="cost:fn=0.5*amount,fp=400").fit(table, labels)
+    summary, flagged = model.summary_, model.model_.validation.flagged
+    assert summary["formula"] == "probability * 0.5 * amount >= (1 - probability) * 400"
+    paid = np.where(labels, 0.5 * table["amount"].to_numpy() * ~flagged, 400 * flagged)
+    assert summary["validation"]["cost"]["total"] == pytest.approx(paid.sum())
+    assert model.recut("cost:fn=amount,fp=40").summary_["validation"]["confusion"] is None
+
+
+@pytest.mark.parametrize("delay", ["30d", "charged_back,30d"])
+def test_rows_too_young_for_their_labels_are_set_aside(delay):
+    table, labels = rows(20_000)
+    days = np.linspace(0, 100, 20_000)
+    arrived = (labels == 1) & (days + 25 < 100)
+    log = table.with_columns(
+        t=1.7e9 + 86_400 * days,
+        charged_back=np.where(arrived, 1.7e9 + 86_400 * (days + 25), np.nan),
+    )
+    model = Classifier(QUICK, time="t", label_delay=delay, ignore=["t", "charged_back"])
+    assert model.fit(log, arrived * 1).summary_["immature"] == np.count_nonzero(days > 70)
+    assert model.predict_proba(table)[:, 1].mean() == pytest.approx(labels.mean(), rel=0.1)
+    with pytest.raises(OddsmithError, match="charged_back,30d"):
+        model.set_params(label_delay="charged_back").fit(log, arrived * 1)
+
+
+@pytest.mark.parametrize("options", [(), ("--time", "t")])
+def test_oof_scores_the_rows_that_sampling_left_out(run, tmp_path, options):
+    table, labels = rows(12_000, -3)
+    table.with_columns(y=labels, t=1_700_000_000 + np.arange(12_000)).write_csv("train.csv")
+    recipe = only("lightgbm", "ridge", sampling=Sampling(majority=0.2, adapt=False))
+    (tmp_path / "r.toml").write_text(as_toml(recipe))
+    fit = "fit", "train.csv", "--target", "y", "--recipe", "r.toml", "--out", "m"
+    run(*fit, "--oof", "oof.parquet", *options)
+    later = pl.read_parquet("oof.parquet").tail(5000)
+    assert not later["probability"].has_nulls()
+    assert later["probability"].mean() == pytest.approx(later["y"].mean(), rel=0.15)
+
+
+@pytest.mark.parametrize(("count", "positives"), [(100, 8), (20_000, 60)])
+def test_a_charge_off_amount_is_a_leak_at_any_size(count, positives):
+    table, labels = rows(count)[0], (np.arange(count) < positives) * 1
+    with pytest.raises(OddsmithError, match="--ignore amount"):
+        Classifier(QUICK).fit(table.with_columns(pl.col("amount") * labels), labels)
+
+
+def test_many_copies_of_noise_stay_on_one_side():
+    noise, labels = np.random.default_rng(0).normal(size=(2000, 6)), (np.arange(2000) < 60) * 1
+    copied = np.repeat(np.arange(2000), np.where(labels, 30, 1))
+    summary = Classifier(QUICK).fit(noise[copied], labels[copied]).summary_
+    assert summary["validation"]["auc"] < 0.65
+    assert "oversampling" in " ".join(summary["notes"])
+
+
+def test_a_stray_date_is_an_error_and_a_whole_file_may_be_spelled_another_way():
+    table, labels = rows(365)
+    days = pl.Series([date(2021, 1, 1) + timedelta(n) for n in range(365)])
+    dmy, mdy = (table.with_columns(d=days.dt.strftime(f)) for f in ("%d/%m/%Y", "%m/%d/%Y"))
+    model = Classifier(QUICK).fit(dmy, labels)
+    with pytest.raises(OddsmithError, match="data row 13: '12/31/2021'"):
+        model.predict(pl.concat([dmy.head(12), mdy.tail(1)]))
+    with pytest.warns(UserWarning, match="month first"):
+        np.testing.assert_array_equal(model.predict_proba(mdy), model.predict_proba(dmy))
+
+
+def test_a_day_number_is_never_taken_for_seconds():
+    table, labels = rows(700)
+    table = table.with_columns(d=21_550 + np.arange(700))
+    with pytest.raises(OddsmithError, match=r"--time-unit.*sas-days"):
+        Classifier(QUICK, time="d").fit(table, labels)
+    model = Classifier(QUICK, time="d", time_unit="sas-days").fit(table, labels)
+    assert "from 2020-01" in model.summary_["validation"]["method"]
+
+
+def test_a_loaded_model_keeps_its_request(tmp_path):
+    asked = {"ignore": ["amount"], "monotone": {"x": "+"}, "types": {"x": "number"}}
+    Classifier(QUICK, **asked).fit(*rows(400)).save(tmp_path / "m")
+    assert oddsmith.load(tmp_path / "m").get_params().items() >= asked.items()
+
+
+def test_a_direction_survives_scikit_learns_own_encoding_of_labels():
+    table, labels = rows(1000)
+    model, words = Classifier(QUICK, monotone={"x": "+"}), np.where(labels, "bad", "good")
+    found = cross_val_predict(model, table, words, cv=2, method="predict_proba")
+    assert roc_auc_score(labels, found[:, 0]) > 0.78
+
+
+def test_a_boosters_alias_takes_effect_and_a_misspelling_is_refused():
+    def scores(**settings):
+        member = QUICK.members[0].model_copy(update={"settings": settings})
+        recipe = QUICK.model_copy(update={"members": [member]})
+        return Classifier(recipe).fit(*rows(600)).predict_proba(rows(50)[0])
+
+    np.testing.assert_array_equal(scores(eta=0.5), scores(learning_rate=0.5))
+    assert not np.array_equal(scores(eta=0.5), scores())
+    with pytest.raises(OddsmithError, match="num_leafs"):
+        scores(num_leafs=2)
