@@ -154,7 +154,9 @@ def test_a_direction_survives_scikit_learns_own_encoding_of_labels():
     table, labels = rows(1000)
     model, words = Classifier(QUICK, monotone={"x": "+"}), np.where(labels, "bad", "good")
     found = cross_val_predict(model, table, words, cv=2, method="predict_proba")
-    assert roc_auc_score(labels, found[:, 0]) > 0.78
+    plain = cross_val_predict(model, table, labels, cv=2, method="predict_proba")
+    np.testing.assert_allclose(found[:, 0], plain[:, 1])
+    assert roc_auc_score(labels, found[:, 0]) > 0.7, "the reversed direction gives 0.5"
 
 
 def test_a_boosters_alias_takes_effect_and_a_misspelling_is_refused():
