@@ -72,9 +72,8 @@ def fitted(kind, rows, seed, world, options):
     if kind == "sampled":
         sampling = Sampling(majority=0.05 if rows > 10_000 else 0.4, adapt=False)
         recipe = recipe.model_copy(update={"sampling": sampling})
-    elif (
-        kind == "weighted"
-    ):  # A survey, in which positives and high-risk rows are drawn more often.
+    elif kind == "weighted":
+        # A survey, in which positives and high-risk rows are drawn more often.
         odds = np.where(labels, 0.6, 0.3) * np.where(x[:, 0] > 0.5, 1.6, 0.7)
         kept = rng.random(len(x)) < odds
         table, labels, given = table.filter(kept), labels[kept], {"sample_weight": 1 / odds[kept]}
@@ -117,11 +116,11 @@ def simulate(job):
     band = np.searchsorted(BANDS, scores)
     sizes, gaps = (np.bincount(band, v, len(BANDS) + 1) for v in (None, chance - scores))
     for number, (size, gap) in enumerate(zip(sizes, gaps, strict=True)):
-        result[f"band {number}"] = gap / size if size else None
+        result |= {f"band {number}": gap / size if size else None, f"in band {number}": size}
     for rule in PROMISES:
         cut = model.recut(rule).model_.cut
         reached = true_figures(ranked, cut.threshold)[rule.partition(":")[0]]
-        result[f"{rule} made"] = cut.promised is not None
+        result |= {f"{rule} made": cut.promised is not None, f"{rule} reached": reached}
         result[f"{rule} broken"] = cut.promised is not None and reached < cut.promised
     return result
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from oddsmith.arrays import mean_log_loss
+from oddsmith.arrays import mean_log_loss, sigmoid
 from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline
 from oddsmith.learners import catboost, learner, lightgbm, network, xgboost
@@ -71,6 +71,31 @@ def test_exported_trees_score_as_their_library_does(module, categorical):
     # The library computed this loss itself, from its own scores for the same rows.
     assert mean_log_loss(ours, new.labels, new.weights) == pytest.approx(watch.losses[-1], abs=1e-6)
     np.testing.assert_allclose(stages.log_odds(new.inputs, [7, 7, 30])[2], ours, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("module", "settings"),
+    [
+        (lightgbm, {"boosting": "dart"}),
+        (lightgbm, {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.6}),
+        (lightgbm, {"metric": "auc"}),
+        (xgboost, {"booster": "dart", "rate_drop": 0.3}),
+        (xgboost, {"eval_metric": "aucpr"}),
+        (catboost, {"grow_policy": "Lossguide"}),
+        (catboost, {"grow_policy": "Depthwise"}),
+        (catboost, {"eval_metric": "AUC"}),
+    ],
+)
+def test_other_boosting_and_metrics_score_as_their_library_does(module, settings):
+    settings, new, watch = module.LEARNER.defaults | settings, rows(1).inputs, Watch(20, 99)
+    ours = module.LEARNER.fit(lesson(), settings, watch).after(20).predict(new)
+    booster = module.train(lesson(), settings, Watch(20, 99))
+    if module is xgboost:
+        theirs = booster.inplace_predict(new)
+    else:
+        theirs = booster.predict(new) if module is lightgbm else sigmoid(booster.predict(new))
+    np.testing.assert_allclose(sigmoid(ours), theirs, atol=1e-5)
+    assert not watch.losses[-1] >= watch.losses[0], "a metric that rises must count as a gain"
 
 
 def random_tree(rng):

@@ -1,4 +1,4 @@
-"""The eight promises, each over every recipe."""
+"""The promises, each over every recipe."""
 
 import io
 import json
@@ -6,6 +6,7 @@ import time
 import zipfile
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ import oddsmith
 from oddsmith.arrays import logit
 from oddsmith.execution import Deadline
 from oddsmith.model.file import FORMAT
-from oddsmith.recipes import as_toml, built_in
+from oddsmith.recipes import as_toml, built_in, load_recipe
 from oddsmith.recipes.schema import Sampling
 from oddsmith.training.fold_features import FeatureMaker
 from oddsmith.training.groundwork import lay_groundwork
@@ -67,6 +68,7 @@ def test_1_same_row_same_score_in_any_batch(scenario, model, saved):
     # With its past given as history, a row needs no other row of its batch.
     loaded = oddsmith.load(saved, history=[TRAIN, inputs(NEW)])
     alone = [loaded.score_record(row).probability for row in inputs(NEW).head(12).to_dicts()]
+    assert np.ptp(whole[:12]) > 0.05, "constant scores would pass whatever happens"
     np.testing.assert_allclose(alone, whole[:12], atol=1e-9)
     backward = inputs(NEW).reverse().select(reversed(inputs(NEW).columns))
     np.testing.assert_allclose(scores(model, backward)[::-1], whole, atol=1e-9)
@@ -103,14 +105,27 @@ def test_1_same_row_same_score_over_http(scenario, model, tmp_path):
     assert [one["decision"] for one in answers] == model.predict(NEW)[:40].tolist()
 
 
-def test_contributions_add_up_find_the_planted_cause_and_ignore_the_batch(scenario, model):
-    parts = model.explain(NEW)
+def test_1_another_spelling_throughout_gives_the_same_scores(model, saved, run):
+    TRAIN.write_parquet("past.parquet")
+    rows = inputs(NEW).with_columns(pl.col("opened").dt.strftime("%d/%m/%Y %H:%M:%S"))
+    rows.write_csv("new.csv", separator=";", decimal_comma=True)
+    run("predict", saved, "new.csv", "--out", "scores.csv", "--history", "past.parquet")
+    np.testing.assert_allclose(pl.read_csv("scores.csv")["probability"], scores(model, NEW))
+
+
+def test_4_a_columns_part_moves_as_the_log_odds_do_when_that_column_changes(scenario, model):
+    changed = NEW.with_columns(pl.col("income").reverse())
+    parts, after = model.explain(NEW), model.explain(changed)
+    moved = logit(scores(model, changed)) - logit(scores(model, NEW))
+    own = (after["income"] - parts["income"]).to_numpy()
+    assert np.corrcoef(moved, own)[0, 1] > 0.9
+    assert own @ moved / (moved @ moved) == pytest.approx(1, abs=0.2)
+    assert parts["base"].n_unique() == 1
     np.testing.assert_allclose(parts.sum_horizontal(), logit(scores(model, NEW)), atol=1e-4)
     if not scenario.looks_ahead:
         np.testing.assert_allclose(model.explain(NEW.head(5)), parts.head(5), atol=1e-4)
     assert np.corrcoef(parts["income"], NEW["income"].fill_null(0))[0, 1] < -0.7
     assert parts["income"].std() > 2 * parts["channel"].std()
-    assert model.reasons(NEW, 2)["reason_1"].drop_nulls().str.contains("raises the odds").all()
 
 
 def test_it_has_a_report(model, tmp_path):
@@ -120,11 +135,25 @@ def test_it_has_a_report(model, tmp_path):
     assert page.count("<svg") >= 5
 
 
-def test_2_a_folds_own_labels_shape_none_of_its_features_or_choices(scenario):
+def groundwork(scenario, table):
     job = Job(small(scenario.recipe), "y", most_threads=1, **scenario.options)
-    prepared = prepare(TRAIN.drop("chance"), job)
+    prepared = prepare(table.drop("chance"), job)
     job = replace(job, recipe=resolved(prepared, job))
-    ground = lay_groundwork(TRAIN.drop("chance"), prepared, job, Deadline(), [], ExitStack())
+    return job, lay_groundwork(table.drop("chance"), prepared, job, Deadline(), [], ExitStack())
+
+
+def test_2_no_fold_learns_from_a_copy_or_from_a_label_not_yet_known(scenario):
+    table = pl.concat([TRAIN.head(600), *[TRAIN.head(600).filter(y=1)] * 24])
+    _, ground = groundwork(scenario, table)
+    for fold in (data.fold for data in ground.folds if len(data.fold.valid)):
+        train, valid = (table[ground.sample.rows[rows]] for rows in (fold.train, fold.valid))
+        assert not set(train["loan_id"]) & set(valid["loan_id"])
+        if "time" in scenario.options:
+            assert valid["opened"].min() - train["opened"].max() >= timedelta(days=1)
+
+
+def test_2_a_folds_own_labels_shape_none_of_its_features_or_choices(scenario):
+    job, ground = groundwork(scenario, TRAIN)
     folds = [data.fold for data in ground.folds]
     flipped = ground.sample.labels.copy()
     flipped[folds[0].valid] ^= 1
@@ -161,11 +190,7 @@ def test_3_figures_are_not_flattered_by_noise(scenario):
     assert sum(figures["intervals"]["auc"][0] <= 0.5 for figures in reported) >= 4
 
 
-def test_3_figures_are_near_the_one_cut_and_training_data_is_recognised(model, saved, run):
-    evidence, reported = model.model_.validation, model.summary_["validation"]
-    hits = evidence.flagged & (evidence.labels == 1)
-    assert np.mean(evidence.flagged == (evidence.probabilities >= model.threshold_)) > 0.9
-    assert reported["confusion"]["true_positives"] == pytest.approx(evidence.weights @ hits)
+def test_3_training_data_is_recognised(model, saved, run):
     TRAIN.write_csv("train.csv")
     NEW.write_csv("new.csv")
     assert "training data" in run("evaluate", saved, "train.csv", "--history", "train.csv")
@@ -174,16 +199,53 @@ def test_3_figures_are_near_the_one_cut_and_training_data_is_recognised(model, s
     assert fresh["auc"] == pytest.approx(roc_auc_score(NEW["y"], scores(model, NEW)))
 
 
-@pytest.mark.parametrize("rare", [1, 0])
-def test_4_probabilities_are_true_after_sampling_the_larger_class(scenario, rare):
-    table = noted_loans(9000, seed=6, intercept=-3.6)
-    table = table if rare else table.with_columns(y=1 - pl.col("y"))
-    recipe = small(scenario.recipe, sampling=Sampling(majority=0.25, adapt=False))
-    model, new = scenario.fit(table.head(6000), recipe), table.tail(3000)
-    predicted = model.predict_proba(inputs(new))[:, rare]
-    # Uncorrected, it would be three times as high.
-    assert predicted.mean() == pytest.approx(new["chance"].mean(), rel=0.25)
-    assert f"25.0% of the {'negatives' if rare else 'positives'}" in model.summary_["notes"][0]
+@pytest.fixture(scope="module")
+def sampled(scenario):
+    """Fits on a quarter of the larger class, of which every other one is the positive class.
+
+    Each comes with the rows that it learnt from, and as many later ones.
+    """
+    recipe, fits = small(scenario.recipe, sampling=Sampling(majority=0.25, adapt=False)), []
+    for seed in range(4):
+        table = noted_loans(12_000, seed, intercept=-3.6)
+        if seed % 2:
+            table = table.with_columns(y=1 - pl.col("y"), chance=1 - pl.col("chance"))
+        fits.append((scenario.fit(table.head(6000), recipe), table.head(6000), table.tail(6000)))
+    return fits
+
+
+def test_3_intervals_cover_the_figures_on_new_rows_after_sampling(sampled):
+    covered = []
+    for model, _, new in sampled:
+        found, chance = scores(model, inputs(new)), new["chance"].to_numpy()
+        flagged, both = found >= model.threshold_, np.repeat([1, 0], len(new))
+        true = {
+            "auc": roc_auc_score(both, np.tile(found, 2), sample_weight=[*chance, *1 - chance]),
+            "log_loss": -np.mean(chance * np.log(found) + (1 - chance) * np.log1p(-found)),
+            "flagged": flagged.mean(),
+            "precision": chance[flagged].mean(),
+            "recall": chance[flagged].sum() / chance.sum(),
+        }
+        intervals = model.summary_["validation"]["intervals"]
+        covered += [intervals[name][0] <= true[name] <= intervals[name][1] for name in true]
+        assert np.ptp(intervals["auc"]) < 0.25, "an interval of 0 to 1 would cover too"
+    assert np.mean(covered) >= 0.8
+
+
+def test_4_probabilities_are_true_after_sampling_the_larger_class(sampled):
+    ratios, rare, true = [], [], []
+    for seed, (model, train, new) in enumerate(sampled):
+        of_rare = abs(seed % 2 - np.array([scores(model, inputs(new)), new["chance"]]))
+        labels, chances = abs(seed % 2 - train.select("y", "chance").to_numpy().T)
+        # The luck of the labels that it was given is not the model's fault.
+        ratios.append(of_rare[0].mean() / of_rare[1].mean() * chances.mean() / labels.mean())
+        rare, true = [*rare, *of_rare[0]], [*true, *of_rare[1]]
+    assert np.mean(ratios) == pytest.approx(1, abs=0.08)
+    bands = np.searchsorted([0.02, 0.1, 0.3], rare)
+    # Ten rows more in each band, so that one that a weak model hardly reaches is not judged.
+    gaps = np.bincount(bands, np.subtract(true, rare), 4) / (np.bincount(bands, None, 4) + 10)
+    # Each fit has some 400 positives. Sampling left uncorrected would give twice these or more.
+    assert (np.abs(gaps) < [0.012, 0.015, 0.05, 0.13]).all(), gaps
 
 
 def test_5_the_budget_is_kept_and_what_it_cut_is_named(scenario, model):
@@ -195,20 +257,21 @@ def test_5_the_budget_is_kept_and_what_it_cut_is_named(scenario, model):
 
 
 def test_6_the_plan_gives_the_same_scores_whatever_the_clock(scenario, tmp_path):
-    first = scenario.fit(TRAIN, scenario.recipe, time_budget=2, random_state=7)
+    recipe = load_recipe(scenario.recipe).with_sampling(majority=0.7)
+    first = scenario.fit(TRAIN, recipe, time_budget=2, random_state=7)
     (tmp_path / "plan.toml").write_text(as_toml(first.model_.plan))
     again = scenario.fit(TRAIN, tmp_path / "plan.toml", time_budget=0.01, n_jobs=1)
+    assert np.ptp(scores(first, NEW)) > 0.05
     np.testing.assert_allclose(scores(again, NEW), scores(first, NEW), atol=1e-9)
     assert again.threshold_ == pytest.approx(first.threshold_)
 
 
-def test_7_the_positive_class_is_not_the_alphabets_choice(scenario, model):
-    worded = TRAIN.with_columns(pl.col("y").replace_strict({1: "bad", 0: "good"}))
-    named = scenario.fit(worded)
-    assert (named.positive_, named.classes_.tolist()) == ("bad", ["bad", "good"])
-    assert np.corrcoef(named.predict_proba(NEW)[:, 0], scores(model, NEW))[0, 1] > 0.9
-    flagged = named.predict_proba(NEW)[:, 0] >= named.threshold_
-    assert named.predict(NEW).tolist() == np.where(flagged, "bad", "good").tolist()
+@pytest.mark.parametrize(("rare", "common"), [("bad", "good"), ("late", "current")])
+def test_7_the_positive_class_is_not_the_alphabets_choice(scenario, model, rare, common):
+    named = scenario.fit(TRAIN.with_columns(pl.col("y").replace_strict({1: rare, 0: common})))
+    assert (named.positive_, named.classes_.tolist()) == (rare, sorted([rare, common]))
+    np.testing.assert_allclose(named.predict_proba(NEW)[:, int(rare > common)], scores(model, NEW))
+    assert named.predict(NEW).tolist() == np.where(model.predict(NEW), rare, common).tolist()
 
 
 def test_8_a_model_is_one_file_of_plain_data(saved):

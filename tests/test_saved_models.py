@@ -41,6 +41,13 @@ def test_a_saved_model_gives_its_scores(path, tmp_path):
     model.report(tmp_path / "report.html")
 
 
+@pytest.mark.parametrize("format", [1, 2])
+def test_an_earlier_model_refits_with_its_roles(format):
+    asked = opened(SAVED / f"format-{format}/auto-in-time.oddsmith")[0].get_params()
+    assert (asked["time"], asked["ignore"]) == ("opened", ["note"])
+    assert set(asked["entities"]) == {"card", "shop", "region", "channel"}
+
+
 def test_every_recipe_has_one_in_this_format():
     assert {path.stem for path in SAVED.glob(f"format-{FORMAT}/*.oddsmith")} >= set(SCENARIOS)
 

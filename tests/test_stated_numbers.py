@@ -1,8 +1,11 @@
 """Promises, labels in time, leaks, spellings and settings, each against its known right value."""
 
+import json
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scenarios import QUICK, only
@@ -14,7 +17,9 @@ from oddsmith import Classifier, OddsmithError, decisions
 from oddsmith.arrays import sigmoid
 from oddsmith.decisions.spline import Spline
 from oddsmith.recipes import as_toml
-from oddsmith.recipes.schema import Sampling
+from oddsmith.recipes.schema import Events, Sampling
+from oddsmith.training.fit import fit
+from oddsmith.training.job import Job
 
 
 def rows(count, intercept=-2.0, seed=0):
@@ -102,8 +107,8 @@ def test_oof_scores_the_rows_that_sampling_left_out(run, tmp_path, options):
     table.with_columns(y=labels, t=1_700_000_000 + np.arange(12_000)).write_csv("train.csv")
     recipe = only("lightgbm", "ridge", sampling=Sampling(majority=0.2, adapt=False))
     (tmp_path / "r.toml").write_text(as_toml(recipe))
-    fit = "fit", "train.csv", "--target", "y", "--recipe", "r.toml", "--out", "m"
-    run(*fit, "--oof", "oof.parquet", *options)
+    command = "fit", "train.csv", "--target", "y", "--recipe", "r.toml", "--out", "m"
+    run(*command, "--oof", "oof.parquet", *options)
     later = pl.read_parquet("oof.parquet").tail(5000)
     assert not later["probability"].has_nulls()
     assert later["probability"].mean() == pytest.approx(later["y"].mean(), rel=0.15)
@@ -169,3 +174,123 @@ def test_a_boosters_alias_takes_effect_and_a_misspelling_is_refused():
     assert not np.array_equal(scores(eta=0.5), scores())
     with pytest.raises(OddsmithError, match="num_leafs"):
         scores(num_leafs=2)
+
+
+def test_the_top_band_is_true_where_a_pattern_is_nearly_always_positive():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300_000, 2))
+    chance = 0.007 + 0.95 * sigmoid(5 * x[:, 0] - 13)
+    labels = (rng.random(100_000) < chance[:100_000]) * 1
+    found = Classifier(only("ridge")).fit(x[:100_000], labels).predict_proba(x[100_000:])[:, 1]
+    bands = np.searchsorted([0.02, 0.1, 0.3, 0.6], found)
+    gaps = np.bincount(bands, chance[100_000:] - found) / np.bincount(bands)
+    assert len(gaps) == 5
+    assert np.abs(gaps).max() < 0.08
+
+
+def test_a_boosters_class_weight_leaves_probabilities_true():
+    member = QUICK.members[0].model_copy(update={"settings": {"scale_pos_weight": 8}})
+    table, labels = rows(8000, -3)
+    model = Classifier(QUICK.model_copy(update={"members": [member]})).fit(table, labels)
+    assert model.predict_proba(table)[:, 1].mean() == pytest.approx(labels.mean(), rel=0.08)
+
+
+def test_a_model_of_noise_is_called_no_better_than_chance_and_a_real_one_is_not():
+    table, labels = rows(1000)
+    real, noise = (Classifier(QUICK).fit(table, y).summary_ for y in (labels, labels[::-1]))
+    assert "no better than chance" in noise["notes"][0]
+    assert not real["notes"]
+
+
+def test_evaluate_sets_aside_rows_whose_chargebacks_have_not_come(run):
+    table, labels = rows(16_000)
+    days = np.linspace(0, 200, 16_000)
+    log = table.with_columns(t=1.7e9 + 86_400 * days, y=labels)
+    asked = {"time": "t", "label_delay": "30d", "ignore": ["t"]}
+    Classifier(QUICK, **asked).fit(log.head(8000).drop("y"), log["y"][:8000]).save("m")
+    log.tail(8000).write_csv("whole.csv")
+    log.with_columns(y=labels * (days < 175)).tail(8000).write_csv("early.csv")
+    whole, early = (
+        json.loads(run("evaluate", "m", f"{n}.csv", "--json")) for n in ("whole", "early")
+    )
+    assert (whole["immature"], early["immature"]) == (0, np.count_nonzero(days > 170))
+    assert early["positive_rate"] == pytest.approx(labels[8000:][days[8000:] <= 170].mean())
+
+
+def test_long_ids_beside_a_missing_one_stay_apart():
+    table, labels = rows(1200)
+    ids = pd.array(2**60 + np.where(labels, np.arange(1200) % 3, 1 + np.arange(1200) % 3), "Int64")
+    frame = table.to_pandas().assign(shop=ids)
+    model = Classifier(QUICK, types={"shop": "level"}).fit(frame, labels)
+    with_gap = frame.assign(shop=frame["shop"].mask(frame.index == 0))
+    np.testing.assert_array_equal(model.predict_proba(with_gap)[1:], model.predict_proba(frame)[1:])
+    assert model.summary_["validation"]["auc"] > 0.88, "merged ids give 0.82"
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_history_keyed_on_a_fraction_is_the_same_live_with_the_time_left_out(dtype):
+    rng = np.random.default_rng(0)
+    price = pl.Series(rng.choice([9.99, 12.34, 0.1], 900, p=[0.7, 0.2, 0.1]), dtype=dtype)
+    log = pl.DataFrame({"t": 1_700_000_000 + 60 * np.arange(900), "price": price})
+    gaps = log.select(pl.col("t").diff().over("price").fill_null(0))["t"].to_numpy()
+    events = Events.model_validate({"features": [{"kind": "since-previous", "keys": ["price"]}]})
+    model = Classifier(only("lightgbm", events=events), time="t", ignore=["t"])
+    model.fit(log.head(850), (rng.random(900) < np.where(gaps > 60, 0.6, 0.1))[:850] * 1)
+    assert model.summary_["columns"]["t"] == "ignored"
+    for row in (log[850], log[850].with_columns(price=pl.lit(0.1, dtype))):
+        alone = model.score_record(row.row(0, named=True)).probability
+        assert alone == pytest.approx(model.predict_proba(row)[0, 1])
+
+
+@pytest.mark.parametrize("form", ["%Y%m", "%d%b%Y"])
+def test_months_as_numbers_and_sas_dates_are_real_dates(form):
+    table, labels = rows(700)
+    days = pl.Series([date(2019, 1, 1) + timedelta(n) for n in range(700)]).dt.strftime(form)
+    days = days.cast(pl.Int64) if form == "%Y%m" else days.str.to_uppercase()
+    summary = Classifier(QUICK, time="d").fit(table.with_columns(d=days), labels).summary_
+    assert "from 2020-01" in summary["validation"]["method"]
+
+
+def test_a_plan_draws_the_rows_that_it_drew_whatever_the_memory(run, tmp_path, monkeypatch):
+    table, labels = rows(200_000, -5)
+    table.with_columns(y=labels).write_parquet("train.parquet")
+    (tmp_path / "r.toml").write_text(as_toml(QUICK))
+    command = "fit", "train.parquet", "--target", "y", "--recipe"
+    monkeypatch.setenv("ODDSMITH_MEMORY", "10MB")
+    assert "to fit in memory" in run(*command, "r.toml", "--out", "small")
+    monkeypatch.delenv("ODDSMITH_MEMORY")
+    first = oddsmith.load("small")
+    (tmp_path / "plan.toml").write_text(as_toml(first.model_.plan))
+    run(*command, "plan.toml", "--out", "large")
+    for again in (oddsmith.load("large"), Classifier("plan.toml").fit(table, labels)):
+        np.testing.assert_allclose(again.predict_proba(table[:99]), first.predict_proba(table[:99]))
+
+
+def test_a_resumed_fit_keeps_the_sample_that_it_began_with(tmp_path, monkeypatch):
+    table, labels = rows(60_000, -4)
+    recipe = only("lightgbm", "ridge")
+    job = Job(recipe, "y", checkpoint=tmp_path / "work", most_threads=1)
+
+    def killed(stage):
+        if stage == "Stacking and calibrating":
+            raise SystemExit
+
+    monkeypatch.setenv("ODDSMITH_MEMORY", "8MB")
+    whole = fit(table.with_columns(y=labels), replace(job, checkpoint=None)).model
+    with pytest.raises(SystemExit):
+        fit(table.with_columns(y=labels), replace(job, progress=killed))
+    monkeypatch.delenv("ODDSMITH_MEMORY")
+    resumed = fit(table.with_columns(y=labels), job).model
+    assert "Resumed" in " ".join(resumed.notes)
+    assert resumed.plan.sampling.majority == whole.plan.sampling.majority < 1
+    np.testing.assert_allclose(resumed.validation.probabilities, whole.validation.probabilities)
+
+
+def test_a_cut_among_crowded_scores_flags_the_same_share_of_new_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(120_000, 3))
+    labels = rng.random(120_000) < 0.007 + 0.95 * (x[:, 0] > 2.4)
+    model = Classifier(QUICK, rule="recall:0.8").fit(x[:60_000], labels[:60_000])
+    assert model.model_.stack.spline
+    own = np.mean(model.model_.validation.probabilities >= model.threshold_)
+    assert model.predict(x[60_000:]).mean() == pytest.approx(own, abs=0.02)

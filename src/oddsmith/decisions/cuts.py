@@ -100,6 +100,7 @@ def choose_cut(
     costs: Costs = None,
     groups: Any = None,
     doubt: str = "",
+    widen: float = 1.0,
     seed: int = 0,
 ) -> Cut:
     """The cut for `rule`, learnt from scores and their 0/1 labels, to be applied to `batch`.
@@ -107,7 +108,8 @@ def choose_cut(
     `batch` is the scores themselves by default. `method` is one of `METHODS`: by default "smooth",
     or without labels "expected". `costs` maps a cost rule's columns to a value for each score.
     A recall or precision target counts rows of the same `groups` as dependent, and promises nothing
-    given a reason to `doubt` that the rows are a random sample.
+    given a reason to `doubt` that the rows are a random sample. `widen` scales a recall's margin,
+    for scores that are not independent, such as those of cross-validation.
     """
     rule, scores = parse_rule(rule), checked(scores, "scores")
     if method is not None and method not in METHODS:
@@ -125,7 +127,7 @@ def choose_cut(
     if not rule.maximises:
         weights = np.ones(len(scores)) if weights is None else weights
         groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
-        threshold, promised, note = guarantee(rule, scores, labels, weights, groups, doubt)
+        threshold, promised, note = guarantee(rule, scores, labels, weights, groups, doubt, widen)
         return Cut(rule.text, threshold, note=note, promised=promised)
     if rule.cost_columns:
         return _with_row_costs(rule, method, scores, labels, weights, costs)

@@ -1,6 +1,6 @@
 """Cuts whose recall or precision holds on new rows, with a stated confidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,13 @@ class _Counts:
 
 
 def guarantee(
-    rule: Rule, scores: Array, labels: Array, weights: Array, groups: Array | None, doubt: str
+    rule: Rule,
+    scores: Array,
+    labels: Array,
+    weights: Array,
+    groups: Array | None,
+    doubt: str,
+    widen: float,
 ) -> tuple[float, float | None, str]:
     """The threshold, the figure promised, and that in words. `doubt` is why none can be."""
     ranked = curve(scores, labels, weights)
@@ -46,7 +52,9 @@ def guarantee(
         if confusion.value(rule.kind) < 1 or recall == 0.5:
             effect = max(effect, confusion.design_effect(rule.kind))
     counts = _Counts(ranked, curve(scores, labels, weights**2), effect)
-    entry, promised, opening = (_recall if rule.kind == "recall" else _precision)(rule, counts)
+    # The walk that finds a precision is cautious enough without widening.
+    found = _recall(rule, counts, widen) if rule.kind == "recall" else _precision(rule, counts)
+    entry, promised, opening = found
     threshold = float(ranked.scores[entry])
     if doubt:
         return threshold, None, withheld(rule, doubt)
@@ -68,13 +76,17 @@ def _rounded_down(bound: float) -> float:
     return float(np.floor(bound * 1000) / 1000)
 
 
-def _recall(rule: Rule, counts: _Counts) -> tuple[int, float, str]:
+def _recall(rule: Rule, counts: _Counts, widen: float) -> tuple[int, float, str]:
     ranked, risk = counts.ranked, 1 - rule.confidence
     entries = np.flatnonzero(np.diff(ranked.true_positives)) + 1
     # A bound lies below what was seen, so only cuts that reach the target can promise it.
     reaching = ranked.true_positives[entries] >= rule.value * ranked.positives
     entries = entries[min(int(np.argmax(reaching)), len(entries) - 1) :]
-    bounds = counts.bound("recall", entries, risk)
+    widened = replace(counts, design_effect=counts.design_effect * widen**2)
+    # The cut that keeps every positive rests on their number alone, and not on their order.
+    bounds = np.append(
+        widened.bound("recall", entries[:-1], risk), counts.bound("recall", entries[-1:], risk)
+    )
     if bounds[-1] >= rule.value:
         return int(entries[np.argmax(bounds >= rule.value)]), rule.value, "The"
     needed = _rows_needed(rule.value, risk)

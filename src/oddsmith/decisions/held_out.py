@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from oddsmith.arrays import Array
+from oddsmith.arrays import Array, logit
 from oddsmith.decisions.cuts import FROM_LABELS, Cut, choose_cut
-from oddsmith.decisions.dealing import deal
 from oddsmith.decisions.rules import Rule
 from oddsmith.decisions.shares import Confusion
 
@@ -34,6 +33,21 @@ class Labelled:
         costs = {name: values[rows] for name, values in self.costs.items()}
         given = self.scores[rows], self.labels[rows], self.weights[rows]
         return type(self)(*given, groups, periods, costs)
+
+    def steadied(self, steadier: float) -> Array:
+        """The same spread of probabilities, as a model with that much less noise would deal them.
+
+        A mean of folds parts the classes as far as one fold does, and varies less within each.
+        """
+        log_odds, totals = logit(self.scores), np.bincount(self.labels, self.weights)
+        centres = (np.bincount(self.labels, self.weights * log_odds) / totals)[self.labels]
+        old, new = np.argsort(log_odds), np.argsort(centres + (log_odds - centres) / steadier)
+        was, now = (
+            np.cumsum(self.weights[order]) - self.weights[order] / 2 for order in (old, new)
+        )
+        scores = np.empty(len(new))
+        scores[new] = np.interp(now, was, self.scores[old])
+        return scores
 
     @property
     def rarer(self) -> int:
@@ -97,8 +111,10 @@ def _recent(known: Labelled, periods: Array, flagged: Array) -> Array:
 
 def _cross_fitted(choose: Callable[[Labelled], Cut], known: Labelled, flagged: Array) -> Array:
     count = int(np.clip(_ROWS_IN_ALL_HANDS // len(flagged), 2, 10))
-    hands = deal(known.labels, known.groups, count, np.random.default_rng(0))
-    for hand in range(hands.max() + 1):
+    # Dealt blind: with classes spread evenly, the other hands would tell of this one's labels.
+    of_row = np.arange(len(flagged)) if known.groups is None else known.groups
+    hands = np.random.default_rng(0).permutation(of_row.max() + 1)[of_row] % count
+    for hand in np.unique(hands):
         others = known.part(np.flatnonzero(hands != hand))
         if others.rarer:
             own = known.part(np.flatnonzero(hands == hand))

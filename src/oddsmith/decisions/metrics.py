@@ -23,6 +23,9 @@ class Estimate:
     low: float
     high: float
 
+    def spanning(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value, min(self.low, other.low), max(self.high, other.high))
+
 
 @dataclass(frozen=True)
 class Figures:

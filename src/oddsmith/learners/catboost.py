@@ -53,7 +53,10 @@ def _levels(lesson: Lesson, settings: Settings) -> Array:
 
 
 def train(lesson: Lesson, settings: Settings, watch: Watch) -> catboost.CatBoost:
-    is_level, valid = _levels(lesson, settings), lesson.valid
+    is_level = _levels(lesson, settings)
+    # CatBoost cannot drop the last of such trees, so every round is kept.
+    is_lopsided = settings.get("grow_policy", "SymmetricTree") != "SymmetricTree"
+    valid = None if is_lopsided and is_level.any() else lesson.valid
 
     def pool(rows: Rows) -> catboost.Pool:
         data = features_data(rows.inputs, is_level) if is_level.any() else rows.inputs
@@ -97,19 +100,36 @@ class _Native(Stages):
 
     def after(self, rounds: int) -> NativeCatBoost:
         model = self.model.copy()
-        model.shrink(min(rounds, model.tree_count_))
+        if rounds < model.tree_count_:
+            model.shrink(rounds)
         return NativeCatBoost(np.frombuffer(_saved(model, "cbm"), np.uint8), self.is_level)
 
 
 def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Stages:
     model, is_level = train(lesson, settings, watch), _levels(lesson, settings)
-    is_oblivious = settings.get("grow_policy", "SymmetricTree") == "SymmetricTree"
-    return as_forest(model) if is_oblivious and not is_level.any() else _Native(model, is_level)
+    return _Native(model, is_level) if is_level.any() else as_forest(model)
 
 
 def as_forest(model: catboost.CatBoost) -> Forest:
-    trees = json.loads(_saved(model, "json"))["oblivious_trees"]
-    return Forest.of([_tree(tree) for tree in trees], float(model.get_scale_and_bias()[1]))
+    saved = json.loads(_saved(model, "json"))
+    trees = [*map(_tree, saved.get("oblivious_trees", [])), *map(_nested, saved.get("trees", []))]
+    return Forest.of(trees, float(model.get_scale_and_bias()[1]))
+
+
+def _nested(root: dict[str, Any]) -> Tree:
+    nodes, lefts = [root], []
+    for node in nodes:
+        lefts.append(len(nodes) if "split" in node else -1)
+        nodes += [node["left"], node["right"]] if "split" in node else []
+    splits, left = [node.get("split", {}) for node in nodes], np.array(lefts)
+    return Tree.of_nodes(
+        np.array([split.get("float_feature_index", 0) for split in splits]),
+        np.array([split.get("border", 0) for split in splits], np.float32),
+        np.ones(len(nodes)),
+        (left, np.where(left < 0, -1, left + 1)),
+        np.array([node.get("value", 0.0) for node in nodes]),
+        np.array([node.get("weight", 0.0) for node in nodes]),
+    )
 
 
 @cache

@@ -41,6 +41,7 @@ class Evidence:
     """`flagged` is None where decisions need costs that were not kept.
 
     `periods` gives each row's place among `period_starts`, and `widen` scales the intervals.
+    The model is `steadier` than the folds that gave these scores, and intervals allow for that.
     """
 
     method: str
@@ -54,10 +55,16 @@ class Evidence:
     period_starts: list[str] = field(default_factory=list)
     widen: float = 1.0
     cost: Cost | None = None
+    steadier: float = 1.0
 
     @classmethod
     def of(
-        cls, method: str, known: Labelled, starts: list[str] | None = None, widen: float = 1.0
+        cls,
+        method: str,
+        known: Labelled,
+        starts: list[str] | None = None,
+        widen: float = 1.0,
+        steadier: float = 1.0,
     ) -> Self:
         """Groups are numbered anew, so that they tell nothing but which rows belong together."""
         groups = known.groups
@@ -65,7 +72,13 @@ class Evidence:
             groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)
         scored = known.scores, known.labels, known.weights
         measured = figures(*scored, groups, widen)
-        return cls(method, *scored, None, measured, groups, known.periods, starts or [], widen)
+        if steadier > 1:
+            hoped = figures(known.steadied(steadier), *scored[1:], groups, widen)
+            measured = Figures(
+                *map(Estimate.spanning, vars(measured).values(), vars(hoped).values())
+            )
+        found = cls(method, *scored, None, measured, groups, known.periods, starts or [], widen)
+        return replace(found, steadier=steadier)
 
     def labelled(self, costs: RowCosts | None = None) -> Labelled:
         given = self.probabilities, self.labels, self.weights, self.groups, self.periods
@@ -90,7 +103,7 @@ def cut_on(
         cut = Cut(rule.text, 0.5, "expected", weighs_costs=True)
         return cut, validation.decided(rule, None), test and test.decided(rule, None)
     own, of_test = costs or ({}, {})
-    cut, flagged = judged_cut(rule, validation.labelled(own), doubt)
+    cut, flagged = judged_cut(rule, validation.labelled(own), doubt, widen=validation.widen)
     if test:
         tested = cut.flags(test.probabilities, of_test)
         test = test.decided(rule, tested, of_test)

@@ -133,7 +133,8 @@ def decide(
     if labelled:
         cost = Cost.of(rule, labelled, flagged) if rule.kind == "cost" else None
         metric = {"metric": known.metric(rule, flagged)} if rule.maximises else {}
-        result["labelled"] = at_the_cut(labelled, flagged, cost) | metric
+        own = [cut.flags(labelled.scores, labelled.costs)] if batch is known else []
+        result["labelled"] = at_the_cut(labelled, flagged, cost, also=own) | metric
     if rule.maximises and not rule.cost_columns and are_probabilities(batch.scores):
         draws = int(np.clip(_MOST_DRAWN_ROWS / len(batch.scores), 50, 1000))
         simulation = Simulation(rule, batch.scores, batch.weights, draws=draws, seed=seed)

@@ -1,5 +1,6 @@
 """A model's own account of itself, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -46,7 +47,7 @@ def summarise(model: Model) -> dict[str, Any]:
             for member, weight in zip(model.members, weights, strict=True)
         ],
         **cut_of(model.cut),
-        "validation": performance(validation, bool(model.text)),
+        "validation": performance(validation, bool(model.text), model.cut.probability),
         "test": model.test and performance(model.test, bool(model.text)),
         "notes": [*model.notes, *filter(None, [model.cut.note])],
         "seconds": origin.seconds,
@@ -70,7 +71,9 @@ def cut_of(cut: Cut) -> dict[str, Any]:
     return {"rule": cut.rule, **found}
 
 
-def performance(evidence: Evidence, screening: bool = False) -> dict[str, Any]:
+def performance(
+    evidence: Evidence, screening: bool = False, threshold: float | None = None
+) -> dict[str, Any]:
     """The three figures with their 95% intervals, and what happens at the cut.
 
     For `screening`, also the work saved, and the share found after each twentieth is read.
@@ -85,7 +88,12 @@ def performance(evidence: Evidence, screening: bool = False) -> dict[str, Any]:
         points = np.column_stack([read, found / ranked.positives]).tolist()
         reading = {"wss_95": work_saved(ranked), "recall_curve": points}
     estimates, known = asdict(evidence.figures), evidence.labelled()
-    decided = at_the_cut(known, evidence.flagged, evidence.cost, evidence.widen)
+    also = []
+    if threshold is not None:
+        also.append(known.scores >= threshold)
+        if evidence.steadier > 1:
+            also.append(known.steadied(evidence.steadier) >= threshold)
+    decided = at_the_cut(known, evidence.flagged, evidence.cost, evidence.widen, also)
     intervals = {name: [e["low"], e["high"]] for name, e in estimates.items()}
     return {
         "method": evidence.method,
@@ -99,14 +107,26 @@ def performance(evidence: Evidence, screening: bool = False) -> dict[str, Any]:
 
 
 def at_the_cut(
-    known: Labelled, flagged: Array | None, cost: Cost | None, widen: float = 1.0
+    known: Labelled,
+    flagged: Array | None,
+    cost: Cost | None,
+    widen: float = 1.0,
+    also: Sequence[Array] = (),
 ) -> dict[str, Any]:
-    """Each is None where the decisions are not known."""
+    """Each is None where the decisions are not known.
+
+    Held-out decisions come from cuts near the threshold, which trade precision for recall in other
+    ways. So each interval spans those of the decisions in `also`, such as the threshold's own.
+    """
     if flagged is None:
         names = at_cut(np.zeros(0, int), None, np.zeros(0, bool))
         return {**dict.fromkeys(names), "cost": None, "intervals": {}}
-    decided = known.labels, known.weights, flagged
-    found = at_cut(*decided) | {"intervals": intervals_at_cut(*decided, known.groups, widen)}
+    spans = [
+        intervals_at_cut(known.labels, known.weights, flags, known.groups, widen)
+        for flags in [flagged, *also]
+    ]
+    intervals = {n: [min(s[n][0] for s in spans), max(s[n][1] for s in spans)] for n in spans[0]}
+    found = at_cut(known.labels, known.weights, flagged) | {"intervals": intervals}
     if cost is None:
         return found | {"cost": None}
     found["intervals"]["cost"] = [cost.per_row.low, cost.per_row.high]

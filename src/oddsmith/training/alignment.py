@@ -25,10 +25,14 @@ _SHARES = np.array([0, *sigmoid(np.arange(-3, 7.5, 0.75)), 1])
 
 @dataclass(frozen=True)
 class Alignment:
-    """What to add at each of these rising log odds of a fold."""
+    """What to add at each of these rising log odds of a fold.
+
+    `steadier` is the spread of a fold's log odds over that of the folds' mean.
+    """
 
     knots: Array
     shifts: Array
+    steadier: float = 1.0
 
     @classmethod
     def of(cls, own: Array, final: Array, weights: Array) -> Self:
@@ -88,8 +92,8 @@ def alignments(
     """One for each fold that validates. The `model`'s stack is not calibrated yet."""
     folds = [data.fold for data in ground.folds if len(data.fold.valid)]
     forward, rng = ground.sample.timeline is not None, np.random.default_rng([seed, 11])
-    # A text cannot be made up, and on its own rows a mean of folds only seems steadier.
-    if not model.stack.weights.any() or (model.text and not forward):
+    # A text's terms cannot be made up, and on its own rows a mean of folds only seems steadier.
+    if not model.stack.weights.any() or (model.text and model.text.blocks and not forward):
         return [Alignment(np.zeros(1), np.zeros(1))] * len(folds)
     among = folds[0].train if forward else np.arange(len(ground.sample.labels))
     table, rows, weights = _made_up(model, ground, among, rng)
@@ -109,7 +113,9 @@ def alignments(
         if len(places):
             total[places] += by_fold(following, places)
             times[places] += 1
-    return [Alignment.of(total / times, final, weights)] * len(folds)
+    own, of_mean = (np.cov(scores, aweights=weights) + 1e-12 for scores in (total / times, final))
+    steadier = float(np.sqrt(np.clip(own / of_mean, 1, per_repeat)))
+    return [replace(Alignment.of(total / times, final, weights), steadier=steadier)] * len(folds)
 
 
 def _made_up(

@@ -224,7 +224,8 @@ def _calibrated(
         periods = np.searchsorted(starts[1:], sample.timeline.ticks[rows], "right").astype(np.int16)
         written = list(map(sample.timeline.clock.written, starts))
     known = Labelled(probabilities, labels, weights, groups, periods)
-    return calibration, Evidence.of(ground.method, known, written, CROSS_VALIDATED)
+    steadier = aligned[0].steadier
+    return calibration, Evidence.of(ground.method, known, written, CROSS_VALIDATED, steadier)
 
 
 def _no_better_than_chance(stack: Stack, validation: Evidence, notes: list[str]) -> list[str]:

@@ -77,9 +77,14 @@ class _Judge:
         distinct, codes = np.unique(values, return_inverse=True)
         commonest = (np.bincount(codes[self.labels == label]).argmax() for label in (0, 1))
         by_value = [(codes == code) + 2 * absent for code in commonest]
+        # On few rows, an honest count such as months in arrears can look all but perfect.
+        is_count = is_measured and len(distinct) > 2 and (values[~absent] % 1 == 0).all()
+        is_count = is_count and np.ptp(values[~absent]) <= _FEW_VALUES
+        leaks = any(self._explains(bins, _BY_A_MEASUREMENT) for bins in by_value)
         if not is_measured or len(distinct) <= min(_FEW_VALUES, len(values) / 20):
             by_value.append(codes)
-        leaks = any(self._explains(bins, _BY_A_VALUE) for bins in by_value)
+        gain = _SURELY_NO_MEASUREMENT if is_count else 0
+        leaks = leaks or any(self._explains(bins, _BY_A_VALUE, gain) for bins in by_value)
         if is_measured and not leaks:
             leaks = any(
                 self._explains(bins, _BY_A_MEASUREMENT, _SURELY_NO_MEASUREMENT)

@@ -25,6 +25,14 @@ _ROWS_WORTH_SPARES = 200
 _GRACE, _HURRIED = 4, "hurried"
 
 
+def _teachers(slots: list[FoldFeatures]) -> range:
+    """The attempts whose curves set a refit's rounds, whichever thread finishes first.
+
+    The last validated one is left out, so that the refit can run beside it.
+    """
+    return range(max(1, sum(len(data.fold.valid) > 0 for data in slots) - 1))
+
+
 @dataclass
 class Portfolio:
     """A member is attempted once for each fold and bag. A fold with no validation is the refit."""
@@ -129,8 +137,9 @@ class Portfolio:
             self.job.progress(f"Fitting {member.name}")
             done = self._outcomes.setdefault(member.name, {})
             for number, data in enumerate(slots):
-                while not (len(data.fold.valid) or done or member.name in self._failed):
-                    yield None  # A refit waits to learn its rounds from a validated fold.
+                needed = set() if len(data.fold.valid) else set(_teachers(slots))
+                while not (needed <= done.keys() or member.name in self._failed):
+                    yield None
                 if member.name not in self._failed:
                     seconds = allowance * cells[number] / cells.mean()
                     self._running.append(self._attempt(member, number, seconds, cells[number:]))
@@ -187,9 +196,8 @@ class Portfolio:
         elif len(data.fold.valid):
             judged = True
         else:
-            done = self._outcomes[member.name]
-            more_rows = len(data.fold.train) / max(len(slots[other].fold.train) for other in done)
-            curves = [o.losses for other, o in done.items() if len(slots[other].fold.valid)]
+            more_rows = len(data.fold.train) / len(slots[0].fold.train)
+            curves = [self._outcomes[member.name][other].losses for other in _teachers(slots)]
             rounds = min(rounds, round(best_rounds(curves) * more_rows ** (0.5 * library.boosted)))
         seed = zlib.crc32(f"{self.job.seed} {member.name} {number}".encode()) >> 1
         return Attempt(

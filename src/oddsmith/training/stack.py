@@ -12,8 +12,10 @@ from oddsmith.recipes import schema
 from oddsmith.training.splits import Fold
 
 _OVER_TIME = 50
-_STIFFNESS = (100.0, 10.0, 1.0)
-_LUCKY_DEVIATIONS, _LUCKY_VARIANCES = 0.5, 3
+_MANY_OF_A_CLASS = 500
+# Stiffnesses to try, and the standard errors by which the best must beat a straight line.
+_ON_FEW, _ON_MANY = ((100.0, 10.0, 1.0), 0.5), ((4.0, 1.0), -2.0)
+_LUCKY_VARIANCES = 3
 _LEAST_SLOPE = 0.5
 _LEAST_SHARE = 0.04  # A member with less of the weight is not worth its scoring time.
 
@@ -90,21 +92,24 @@ def calibrated(
 ) -> tuple[Calibration, Array]:
     """The map from aligned log odds to true ones plus `shift`, and each row's probability.
 
-    It bends only where that lowers the loss of rows that it did not see, by more than luck would.
+    On few labels it bends only where that lowers the loss of rows that it did not see, by more than
+    luck would. On many it bends unless that harms: the top rows are too few to sway the loss.
+    Every row goes through the one map, or the folds' own maps would blur where a cut falls.
     """
     line = fit_logistic(log_odds[:, None], labels, weights, np.zeros((1, 1)), _LEAST_SLOPE)
-    straight, bent = line(log_odds[:, None]), np.empty((len(_STIFFNESS), len(labels)))
+    tried, margin = _ON_MANY if np.bincount(labels).min() >= _MANY_OF_A_CLASS else _ON_FEW
+    straight, bent = line(log_odds[:, None]), np.empty((len(tried), len(labels)))
     for fold in folds:
         taught = log_odds[fold.train], labels[fold.train], weights[fold.train]
-        for place, stiffness in enumerate(_STIFFNESS):
+        for place, stiffness in enumerate(tried):
             bent[place, fold.valid] = Spline.fit(*taught, stiffness)(log_odds[fold.valid])
     gains = weights * (log_losses(straight, labels) - log_losses(bent, labels))
     best = int(gains.sum(axis=1).argmax())
-    if gains[best].sum() <= _LUCKY_DEVIATIONS * gains[best].std() * np.sqrt(len(labels)):
+    if gains[best].sum() <= margin * gains[best].std() * np.sqrt(len(labels)):
         return Calibration(float(line.slopes[0]), line.intercept + shift), sigmoid(straight + shift)
-    spline = Spline.fit(log_odds, labels, weights, _STIFFNESS[best])
+    spline = Spline.fit(log_odds, labels, weights, tried[best])
     spline = replace(spline, start=spline.start + shift)
-    return Calibration(spline=spline), sigmoid(bent[best] + shift)
+    return Calibration(spline=spline), sigmoid(spline(log_odds))
 
 
 def luck_of_period(labels: Array, weights: Array, validated: Array) -> float:
