@@ -5,6 +5,7 @@ from datetime import datetime
 
 import numpy as np
 import polars as pl
+import pytest
 
 from oddsmith import Classifier
 from oddsmith.arrays import sigmoid
@@ -105,6 +106,8 @@ class Scenario:
         return load_recipe(self.recipe).events.lookahead
 
     def classifier(self, recipe=None, **options):
+        if self.recipe == "paper-screening":
+            pytest.importorskip("gensim", reason="gensim does not build on Python 3.14")
         return Classifier(recipe or small(self.recipe), **self.options | options, encoder="none")
 
     def fit(self, table, recipe=None, **options):

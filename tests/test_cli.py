@@ -193,19 +193,11 @@ def test_from_train_and_test_to_files_ready_to_upload(run, folder, header):
         assert not header or written.columns == ["loan_id", "outcome"]
         return written.to_series(1).to_numpy()
 
-    run("predict", "m", "test.csv", "--out", "a.csv", "--like", "sample.csv")
+    like = "predict", "m", "test.csv", "--out", "a.csv", "--like", "sample.csv"
+    assert "--answer" in run(*like, fails=True)
+    run(*like, "--answer", "decision")
     np.testing.assert_array_equal(uploaded("a.csv"), scores["decision"])
-    run(
-        "predict",
-        "m",
-        "test.csv",
-        "--out",
-        "a.csv",
-        "--like",
-        "sample.csv",
-        "--answer",
-        "probability",
-    )
+    run(*like, "--answer", "probability")
     np.testing.assert_array_equal(uploaded("a.csv"), scores["probability"])
 
     decide = "decide", "oof.csv", "--score", "probability", "--target", "y", "--rule", "macro-f1"

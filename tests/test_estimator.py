@@ -1,8 +1,11 @@
+import threading
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from scenarios import QUICK, inputs, loans, small
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -145,3 +148,8 @@ def test_a_members_patience_decides_how_long_it_goes_without_gain(monkeypatch):
         Classifier(small("auto", members=[member])).fit(inputs(table), table["y"])
         counts.append(len(trained) - sum(counts))
     assert counts[1] >= counts[0] + 3 * 39
+
+
+def test_a_clone_shares_a_dask_client():
+    connection = threading.Lock()  # As a client, it cannot be copied.
+    assert clone(Classifier(cluster=connection, rule="f1")).get_params()["cluster"] is connection

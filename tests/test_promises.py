@@ -35,6 +35,7 @@ TRAIN, NEW = TABLE.head(1200), TABLE.tail(300)
 
 @pytest.fixture(scope="module", params=SCENARIOS.values(), ids=list(SCENARIOS))
 def scenario(request):
+    request.param.classifier()  # Skips a recipe whose libraries this Python lacks.
     return request.param
 
 

@@ -3,9 +3,11 @@
 import gzip
 import re
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -50,6 +52,11 @@ SPELLINGS = {
     "a padded title": "Loans of 2024,,,\n,,,\n" + TEXT,
     "empty rows": TEXT.replace("\n020", "\n\n,,,\n020") + ",,,\n\n",
     "a trailing separator": TEXT.replace("\n", ",\n"),
+    "notes in several cells": "Made,on,Monday,\nby,the,,team\n\n" + TEXT,
+    "totals in two rows": TEXT + "\n\nTotal funded: 123,,,\nTotal withdrawn: 0,,,\n",
+    "short remarks at the end": TEXT + "\nFigures are provisional\nSource: the loan book\n",
+    "a count of rows": TEXT + "(60 rows affected)\n",
+    "a total and a mean": TEXT + "Total,2212.5,,30\nAverage,36.9,,0.5\n",
     "quotes": "\n".join(f'"{line}"' for line in lines('","')),
     **{name: TEXT.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
 }
@@ -65,12 +72,17 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(tmp_path, content):
     [
         ("cp932", ["東京都です", "おおさか府", "さっぽろ市"]),
         ("gbk", ["北京市朝阳区", "上海市", "广州市"]),
+        ("cp932", ["フィリピン", "ジブラルタル", "ギニア"]),
+        ("cp1250", ["Łódź", "Wrocław", "Gdańsk"]),
+        ("cp1251", ["Москва", "Казань", "Самара"]),
+        ("cp1252", ["in £", "in €", "in $"]),
     ],
 )
-def test_japanese_and_chinese_encodings(tmp_path, encoding, cities):
+def test_an_encoding_is_detected_and_named(tmp_path, encoding, cities):
     rows = [[*row[:2], cities[n % 3], row[3]] for n, row in enumerate(ROWS)]
     path = saved(tmp_path, "\n".join(lines(rows=rows)).encode(encoding))
-    assert oddsmith.read(path)["city"].to_list()[:3] == cities
+    with pytest.warns(UserWarning, match="--encoding"):
+        assert oddsmith.read(path)["city"].to_list()[:3] == cities
 
 
 def test_gzip_and_workbooks(tmp_path):
@@ -102,7 +114,7 @@ def test_broken_rows_are_named_by_line_and_skipped_only_when_asked(tmp_path, bro
 
 
 def test_a_row_of_totals_is_left_out_with_a_notice(tmp_path):
-    with pytest.warns(UserWarning, match="row of totals"):
+    with pytest.warns(UserWarning, match="a row of totals"):
         assert oddsmith.read(saved(tmp_path, TEXT + "Total,2212.5,,\n")).equals(CLEAN)
 
 
@@ -134,12 +146,12 @@ def test_pieces_end_outside_quotes(tmp_path, monkeypatch):
     assert_frame_equal(oddsmith.read(saved(tmp_path, table.write_csv())), table)
 
 
-def test_only_the_files_last_row_can_be_its_totals(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "PIECE_BYTES", 8)
-    text = "brand,note,sold\n" + "Shell,x,1\nTotal,,2\n" * 3 + "Shell,x,1\nTotal,,10\n"
-    with pytest.warns(UserWarning, match="row of totals"):
-        table = oddsmith.read(saved(tmp_path, text))
-    assert table["sold"].to_list() == [1, 2, 1, 2, 1, 2, 1]
+def test_a_firm_called_total_is_no_row_of_totals(tmp_path):
+    text = "brand,note,sold\n" + "Shell,x,1\nTotal,,2\n" * 3
+    assert oddsmith.read(saved(tmp_path, text))["sold"].to_list() == [1, 2] * 3
+    text = "brand,sold\n" + "Shell,5\nEsso,4\n" * 3
+    assert oddsmith.read(saved(tmp_path, text + "Total,6\n")).height == 7
+    assert oddsmith.read(saved(tmp_path, text + "Total,27\n")).height == 6
 
 
 def test_missing_marks_hold_for_numbers_and_dates_but_namibia_is_a_country(tmp_path):
@@ -203,6 +215,10 @@ AMOUNTS = {
     "${:,.2f} ": str,
     "{:,.2f} €": lambda text: text.translate(str.maketrans(",.", ".,")),
     "{:,.2f}": lambda text: text.replace(",", " ").replace(".", ","),
+    "NGN {:,.2f}": str,
+    "{:,.2f} CR": str,
+    "{:.2f} zł": lambda text: text.replace(".", ","),
+    "kr. {:,.2f}": lambda text: "kr." + text[3:].translate(str.maketrans(",.", ".,")),
     "CHF {:,.2f}": lambda text: text.replace(",", "'"),
 }
 
@@ -224,6 +240,11 @@ DATES = {
     "%Y年%m月%d日": None,
     "%d.%m.%Y %H:%M": "dmy",
     "%m/%d/%y": "mdy",
+    "%d%b%Y:%H:%M:%S": None,
+    "%d-%b-%y %I.%M.%S.%f %p": None,
+    "%Y-%m-%d-%H.%M.%S.%f": None,
+    "%b %d %Y %I:%M%p": None,
+    "%a %b %d %H:%M:%S UTC %Y": None,
 }
 
 
@@ -269,3 +290,144 @@ def test_more_than_a_thousand_columns(run):
     Classifier(QUICK).fit(inputs(table).to_pandas(), table["y"]).save("m")
     run("predict", "m", "wide.csv", "--out", "s.csv", "--keep", ",".join(table.columns))
     assert pl.read_csv("s.csv").shape == (60, 1103)
+
+
+def column(folder, cells):
+    text = "n;x\n" + "".join(f"{n};{cell}\n" for n, cell in enumerate(cells))
+    return oddsmith.read(saved(folder, text))["x"]
+
+
+def test_debits_guarded_signs_and_special_missing_values(tmp_path):
+    cells = ["12.50 DR", "'-3.25", "CAD -7.5", ".A", "._", "4.5"]
+    assert column(tmp_path, cells).to_list() == [-12.5, -3.25, -7.5, None, None, 4.5]
+    with pytest.warns(UserWarning, match="mixes 'EUR', 'USD'"):
+        column(tmp_path, ["5 USD", "6 EUR"])
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["008.45", "038.9", "250.00", "401.9"],
+        [*map(str, range(390, 460)), "V57", "E909"],
+        [*map(str, range(85_100, 85_160)), "85123A", "85099B"],
+        ["7.2.10", "7.3.12", "8.1.14"],
+        ["4010-01", "4020-02", "5110-11"],
+    ],
+)
+def test_codes_that_look_like_numbers_or_dates_stay_as_written(tmp_path, codes):
+    assert column(tmp_path, codes * 5).to_list() == codes * 5
+
+
+def test_padded_amounts_and_short_german_dates_are_no_codes(tmp_path):
+    assert column(tmp_path, [f"{n * 7.25:07.2f}" for n in range(40)])[1] == 7.25
+    days = [f"{day}.{day % 12 + 1}.21" for day in range(1, 29)]
+    text = "n;x\n" + "".join(f"1;{day}\n" for day in days)
+    assert oddsmith.read(saved(tmp_path, text), date_order="dmy")["x"][0] == datetime(2021, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    [
+        (r'"said \"late\", then paid"', 'said "late", then paid'),
+        (r'"a 5\""', 'a 5"'),
+        (r'"C:\loans\"', "C:\\loans\\"),
+        (r'"{""a"": ""\""b\""""}"', r'{"a": "\"b\""}'),
+    ],
+)
+def test_quotes_after_a_backslash_are_read_as_their_writer_meant(tmp_path, cell, meant):
+    table = oddsmith.read(saved(tmp_path, TEXT + f"060,1.5,{cell},1\n061,2.5,x,0\n"))
+    assert table["city"].to_list()[-2:] == [meant, "x"]
+
+
+def test_rs_row_names_and_odd_column_names(tmp_path):
+    rows = "".join(f'"{n}"\t{20 + n}\t{n / 4}\n' for n in range(30))
+    assert oddsmith.read(saved(tmp_path, '"age"\t"debt"\n' + rows, "r.txt"))["age"][3] == 23
+    table = oddsmith.read(saved(tmp_path, "a\t^b$\ta\n" + rows))
+    assert table.columns == ["a_1", "^b$", "a_2"]
+
+
+def test_a_last_cell_of_several_lines_is_no_footer(tmp_path):
+    table = oddsmith.read(saved(tmp_path, 'a,b,c\n1,2,x\n3,4,"one\n\nTotal: two"\n'))
+    assert table["c"].to_list() == ["x", "one\n\nTotal: two"]
+
+
+def test_each_row_is_scored_or_listed(run):
+    table = loans(400).select("income", "amount", "secured", "y").rename({"income": "^a$"})
+    Classifier(QUICK).fit(table[:, :3], table["y"]).save("m")
+    Path("new.csv").write_text("0.5,,\n" + table[:30, :3].write_csv(include_header=False) + ",,\n")
+    names = "--names", "^a$,amount,secured", "--keep", "^a$", "--reasons", 1
+    assert "31 rows" in run("predict", "m", "new.csv", *names, "--out", "s.csv")
+    assert Path("s.csv").read_text().startswith("^a$,probability")
+    with pytest.warns(UserWarning, match=r"line 32\) with no value"):
+        oddsmith.read("new.csv", names="a,b,c")
+
+
+def test_files_may_differ_in_a_column_that_plays_no_part(run):
+    table = loans(400).drop("chance")
+    Classifier(QUICK).fit(inputs(table), table["y"]).save("m")
+    table.write_csv("a.csv")
+    table.drop("loan_id").with_columns(remark=pl.lit("x")).write_csv("b.csv")
+    table.drop("income").write_csv("c.csv")
+    assert "800 rows" in run("predict", "m", "a.csv", "b.csv", "--out", "s.csv")
+    assert "income" in run("evaluate", "m", "a.csv", "c.csv", fails=True)
+
+
+def test_a_folder_gives_its_partitions_and_not_its_side_files(tmp_path):
+    folder = tmp_path / "run=7" / "loans"
+    CLEAN.to_pandas().to_parquet(folder, partition_cols=["city", "code"])
+    (folder / "_temporary").mkdir()
+    CLEAN.write_parquet(folder / "_temporary" / "part.parquet")
+    (folder / "._part.parquet").write_text("macOS")
+    assert_frame_equal(oddsmith.read(folder).sort("code"), CLEAN, check_column_order=False)
+
+
+def test_a_zone_that_is_an_offset(tmp_path):
+    times = pd.to_datetime(["2021-01-01T12:00:00+05:30"])
+    pd.DataFrame({"t": times}).to_parquet(tmp_path / "a.parquet")
+    assert oddsmith.read(tmp_path / "a.parquet")["t"][0] == datetime(2021, 1, 1, 6, 30)
+
+
+def test_a_workbook_as_people_make_it(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        lists, sheet = book.add_worksheet("Lists"), book.add_worksheet("Loans")
+        for row in range(20):
+            lists.write_row(row, 0, ["a", "b"])
+        sheet.activate()
+        lists.hide()
+        sheet.merge_range("A1:E1", "Loan book")
+        sheet.write_row("A2", ["branch", "rate", "amount", "ratio", "call", "note"])
+        sheet.merge_range("A3:A5", "North")
+        hours = book.add_format({"num_format": "[h]:mm:ss"})
+        for row, rate in enumerate([2.375, "3,5", "-"], 2):
+            sheet.write_row(row, 1, [rate, f"1.20{row},50", row / 2])
+            sheet.write(row, 4, 1.5 if row > 2 else "-", hours)
+        sheet.write_formula("D3", "=1/0", None, "#DIV/0!")
+    with pytest.warns(UserWarning, match="error cells.*'ratio'"):
+        table = oddsmith.read(tmp_path / "a.xlsx")
+    assert table.rows() == [
+        ("North", 2.375, 1202.5, None, None, None),
+        ("North", 3.5, 1203.5, 1.5, 129_600, None),
+        ("North", None, 1204.5, 2, 129_600, None),
+    ]
+
+
+def test_pandas_columns_of_any_dtype():
+    table = loans(400)
+    rows, age = table.select("income").to_pandas(), pd.Series(np.arange(400) % 50)
+    rows = rows.assign(
+        band=pd.cut(age, [0, 20, 50]),
+        month=pd.period_range("2020-01", periods=50, freq="M")[age],
+        sparse=age.astype(pd.SparseDtype(int, 0)),
+        half=age.astype("float16"),
+        raw=[b"a", b"b"] * 200,
+        money=age.map(Decimal),
+        tags=[["a"], []] * 200,
+        wave=age * 1j,
+    )
+    with pytest.warns(UserWarning, match="Left out"):
+        model = Classifier(QUICK).fit(rows, table["y"])
+    kinds = model.summary_["columns"]
+    assert [kinds[name] for name in ("band", "month", "raw", "money", "tags")] == [
+        *("level", "date", "level", "number", "ignored")
+    ]
+    np.testing.assert_allclose(model.predict_proba(rows[:3]), model.predict_proba(rows)[:3])

@@ -1,6 +1,13 @@
-"""Leaks, interruptions and too little memory."""
+"""Leaks, interruptions, damage, and too little memory."""
 
+import io
+import json
+import os
 import signal
+import subprocess
+import sys
+import tomllib
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +20,7 @@ from sklearn.datasets import load_breast_cancer, load_iris
 import oddsmith
 from oddsmith import Classifier, OddsmithError
 from oddsmith.execution.memory import _container_limits
-from oddsmith.recipes import as_toml
+from oddsmith.recipes import as_toml, load_recipe
 
 TABLE = loans(1500).drop("chance")
 FIT = "fit", "train.csv", "--target", "y", "--out", "m", "--recipe", "recipe.toml"
@@ -68,14 +75,16 @@ def interrupted(arguments, how):
         return process.wait(60)
 
 
-def test_ctrl_c_ends_with_the_best_model_so_far(long_fit):
-    assert interrupted(long_fit, signal.SIGINT) == 0
-    summary = oddsmith.load("m").summary_
+def test_ctrl_c_keeps_the_best_model_so_far_beside_the_earlier_one(long_fit):
+    Path("m").write_text("the earlier model")
+    assert interrupted(long_fit, signal.SIGINT) == 130
+    assert Path("m").read_text() == "the earlier model"
+    summary = oddsmith.load("m-interrupted").summary_
     assert [member["name"] for member in summary["members"]] == ["lightgbm", "ridge"]
     assert any("Interrupted" in note for note in summary["notes"])
 
 
-def test_a_killed_fit_resumes_but_only_from_its_own_work(long_fit):
+def test_a_killed_fit_resumes_but_only_from_its_own_work(long_fit, run):
     def refits(*changes):
         with started(*long_fit, *changes) as process:
             return "lightgbm" in wait_for(process, "Fitting")
@@ -87,8 +96,10 @@ def test_a_killed_fit_resumes_but_only_from_its_own_work(long_fit):
     assert refits()
     TABLE.write_csv("train.csv")
     assert not refits()
-    assert interrupted(long_fit, signal.SIGINT) == 0
-    assert any("Resumed" in note for note in oddsmith.load("m").summary_["notes"])
+    assert interrupted(long_fit, signal.SIGINT) == 130
+    assert any("Resumed" in note for note in oddsmith.load("m-interrupted").summary_["notes"])
+    Path("recipe.toml").write_text(as_toml(QUICK))
+    run(*long_fit)
     assert not Path(".m.resume").exists()
 
 
@@ -117,3 +128,80 @@ def test_container_limits_are_found_in_both_layouts(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert _container_limits(tmp_path) == [100, 200]
+
+
+@pytest.fixture
+def fitted(run):
+    Path("recipe.toml").write_text(as_toml(QUICK))
+    TABLE.write_csv("train.csv")
+    run(*FIT)
+
+
+def test_no_input_and_no_model_is_replaced_by_other_output(run, fitted):
+    Path("loans").mkdir()
+    TABLE.write_parquet("loans/2024.parquet")
+    Path("other").write_bytes(Path("m").read_bytes())
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    for out in ("loans/2024.parquet", "loans/new.parquet", "other"):
+        assert out in run("predict", "m", "loans", "--out", out, fails=True)
+    assert "recipe.toml" in run(*FIT, "--out", "recipe.toml", fails=True)
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+@pytest.mark.parametrize("edit", [lambda leaves: leaves * np.nan, lambda leaves: leaves[:3]])
+def test_a_model_that_was_edited_is_refused(run, fitted, edit, has_checksum):
+    with zipfile.ZipFile("m") as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    name = json.loads(entries["model.json"])["members"][0]["parts"][0]["predictor"]["leaf_values"]
+    np.save(edited := io.BytesIO(), edit(np.load(io.BytesIO(entries[name]))))
+    entries |= {name: edited.getvalue()} | (
+        {} if has_checksum else {"format.json": '{"format": 2}'}
+    )
+    with zipfile.ZipFile("m", "w") as archive:
+        for entry, content in entries.items():
+            archive.writestr(entry, content)
+    assert "damaged" in run("predict", "m", "train.csv", "--out", "s.csv", fails=True)
+
+
+def test_extreme_values_get_a_message(run, monkeypatch):
+    Path("recipe.toml").write_text(as_toml(QUICK))
+    TABLE.with_columns(w=1e308, t=pl.Series([1e30, *(1.6e9 + np.arange(1499))])).write_csv(
+        "train.csv"
+    )
+    assert "column 'w', data row 1" in run(*FIT, "--weight", "w", fails=True)
+    assert "column 't', data row 1" in run(*FIT, "--time", "t", fails=True)
+    sweep = "--score", "amount", "--sweep", f"0:{10**21}:1", "--out", "cuts"
+    assert "Cannot sweep" in run("decide", "train.csv", *sweep, fails=True)
+    monkeypatch.setenv("ODDSMITH_MEMORY", "0MB")
+    assert "ODDSMITH_MEMORY" in run(*FIT, fails=True)
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(run, fitted):
+    TABLE.rename({"y": "延滞"}).write_csv("train.csv")
+    run(*FIT, "--target", "延滞")
+    command = [sys.executable, "-m", "oddsmith", "inspect", "m"]
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "延滞" in shown.decode()
+
+
+def test_a_template_keeps_its_ids_unless_they_could_run(run, fitted):
+    ids = ["-Jb7_mPq", "+9fT/z0=", "=cmd()"]
+    TABLE.head(3).with_columns(id=pl.Series(ids)).write_csv("new.csv")
+    pl.DataFrame({"id": ids, "target": 0.5}).write_csv("sample.csv")
+    run("predict", "m", "new.csv", "--like", "sample.csv", "--out", "s.csv")
+    assert pl.read_csv("s.csv")["id"].to_list() == [*ids[:2], "'=cmd()"]
+
+
+def test_without_xgboost_auto_fits_and_what_needs_it_names_the_extra(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    TABLE.write_csv("train.csv")
+    assert not [m for m in load_recipe("auto").members if m.learner == "xgboost"]
+    assert ".[xgboost]" in run(*FIT, "--recipe", "credit-gp", fails=True)
+    assert ".[xgboost]" in run("compare", "train.csv", "--target", "y", fails=True)
+
+
+def test_the_extra_all_has_every_other():
+    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())
+    extras = project["project"]["optional-dependencies"]
+    assert extras["all"] == [f"oddsmith[{','.join(sorted(extras.keys() - {'all', 'dev'}))}]"]

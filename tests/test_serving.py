@@ -1,3 +1,7 @@
+import json
+import sqlite3
+from contextlib import closing
+
 import httpx
 import numpy as np
 import polars as pl
@@ -5,8 +9,9 @@ import pytest
 from clients import client_of, records, started, wait_for
 from scenarios import QUICK, inputs, loans
 
-from oddsmith import Classifier, events
+from oddsmith import Classifier, OddsmithError, events
 from oddsmith.recipes.schema import Events
+from oddsmith.serving.journal import Journal, usual_state
 from oddsmith.serving.openapi import MOST_BYTES
 
 TABLE = loans(900).with_columns(pl.col("opened").dt.truncate("6h"))
@@ -118,3 +123,33 @@ def test_the_command_serves_on_loopback_and_logs_no_values(model, tmp_path):
         process.terminate()
         assert "private" not in process.stderr.read()
     assert answer["probability"] == model.score_record(RECORD).probability
+
+
+def test_no_stored_record_stops_a_restart(event_model, tmp_path):
+    known = records(inputs(PAST))[-1]
+    with client_of(event_model, tmp_path) as client:
+        assert client.post("/score", json=known | {"loan_id": ["a"]}).status_code == 200
+        assert client.post("/score", json=RECORD).status_code == 200
+    with closing(sqlite3.connect(tmp_path / "events.sqlite")) as database, database:
+        bad = json.dumps([RECORD | {"opened": "someday"}])
+        database.execute("INSERT INTO requests (records) VALUES (?)", [bad])
+    with client_of(event_model, tmp_path) as client:
+        assert "oddsmith_history_events 802.0" in client.get("/metrics").text
+
+
+def test_events_follow_a_model_that_is_renamed(tmp_path):
+    def served(name, fingerprint):
+        (tmp_path / name).touch()
+        with closing(Journal(usual_state(tmp_path / name, fingerprint), fingerprint)) as journal:
+            journal.add(None, [name])
+            return [records[0] for _, records in journal.requests()]
+
+    served("old", "a1")
+    assert served("copy", "a1") == ["copy"]
+    (tmp_path / "old").unlink()
+    assert served("unrelated", "b2") == ["unrelated"]
+    assert served("new", "a1") == ["old", "new"]
+    with closing(sqlite3.connect(tmp_path / "unmarked.events.sqlite")) as database:
+        database.execute("CREATE TABLE requests (number)")
+    with pytest.raises(OddsmithError, match=r"--state .*unmarked"):
+        served("renamed", "c3")

@@ -1,23 +1,22 @@
 import json
+import os
 import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from papers import as_pubmed, as_ris, papers
+from papers import papers
 from scenarios import only, small
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 
 import oddsmith
 from oddsmith import Classifier, OddsmithError, decisions
-from oddsmith.data.references import first_copies
-from oddsmith.recipes import as_toml, load_recipe, schema
-from oddsmith.text import clean
+from oddsmith.recipes import load_recipe, schema
+from oddsmith.text import clean, encoder
 from oddsmith.text.terms import Vocabulary, hashed_terms
 from oddsmith.text.views import View
 
@@ -103,6 +102,7 @@ def test_the_recipe_has_the_methods_148_columns_for_each_text():
 
 
 def test_umap_of_named_vectors_places_a_row_whatever_its_batch(tmp_path):
+    pytest.importorskip("gensim")
     texts, rng = TRAIN["abstract"].fill_null(""), np.random.default_rng(0)
     words = sorted(set(" ".join(texts).split()))
     vectors = rng.normal(size=(len(words), 8)) + 9 * np.isin(words, ["overdue", "arrears"])[:, None]
@@ -140,39 +140,32 @@ def test_the_encoder_is_pinned_and_ignores_the_batch(tmp_path):
     assert len(loaded.summary_["encoder"]["revision"]) == 40
 
 
-def test_copies_are_found_by_doi_pmid_or_title():
-    long = "A randomised trial of something useful"
-    records = [
-        (long, None, None),
-        (long.upper() + ".", "10.1/A", None),
-        ("Another spelling", "https://doi.org/10.1/a", "7"),
-        ("A third", None, "7"),
-        ("Editorial", None, None),
-        ("Editorial", None, None),
-    ]
-    frame = pl.DataFrame(records, ["title", "doi", "pmid"], orient="row")
-    assert first_copies(frame).tolist() == [0, 0, 0, 0, 4, 5]
+def protobuf(*fields):
+    """Messages of under 128 bytes, from pairs of a field's number and its value."""
+    parts = [(tag, v.encode() if isinstance(v, str) else v) for tag, v in fields]
+    return b"".join(
+        bytes([tag << 3, v]) if isinstance(v, int) else bytes([tag << 3 | 2, len(v)]) + v
+        for tag, v in parts
+    )
 
 
-def test_from_screened_exports_to_a_ranked_list(run):
-    kept, dropped = TRAIN.filter(y=1), TRAIN.filter(y=0)
-    Path("in.ris").write_text(as_ris(kept))
-    Path("in.nbib").write_text(as_pubmed(kept.head(9)))
-    Path("out.txt").write_text(as_pubmed(dropped))
-    Path("rest.ris").write_text(as_ris(pl.concat([NEW, NEW.head(5)])))
-    Path("quick.toml").write_text(as_toml(small("auto")))
-    exports = "--included", "in.ris", "--included", "in.nbib", "--excluded", "out.txt"
-    assert "WSS@95" in run("fit", *exports, "--out", "m", "--recipe", "quick.toml")
-    summary = json.loads(run("inspect", "m", "--json"))
-    assert (summary["rows"], summary["positives"]) == (TRAIN.height, kept.height)
-    assert [n for n, kind in summary["columns"].items() if kind != "ignored"] == [
-        "title",
-        "abstract",
-    ]
-    run("predict", "m", "rest.ris", "--out", "ranked.ris")
-    run("predict", "m", "rest.ris", "--out", "ranked.csv", "--ranked")
-    ranked = pl.read_csv("ranked.csv")
-    assert ranked["probability"].is_sorted(descending=True)
-    assert oddsmith.read("ranked.ris")["title"].equals(ranked["title"])
-    assert ranked.height == NEW.height
-    assert ranked.head(15).join(NEW, "title")["y"].mean() > 0.7
+def test_weights_beside_the_onnx_file_are_pinned_too_and_telemetry_is_off(tmp_path, monkeypatch):
+    def value(name, kind):
+        return protobuf((1, name), (2, protobuf((1, protobuf((1, kind))))))
+
+    place = protobuf((1, "location"), (2, "weights"))
+    node = protobuf((1, "w"), (1, "input_ids"), (2, "h"), (4, "Gather"))
+    tensor = protobuf((1, 2), (1, 2), (2, 1), (8, "w"), (13, place), (14, 1))
+    graph = protobuf((1, node), (5, tensor), (11, value("input_ids", 7)), (12, value("h", 1)))
+    (tmp_path / "model.onnx").write_bytes(protobuf((1, 8), (7, graph), (8, protobuf((2, 13)))))
+    words = {"type": "WordLevel", "vocab": {"a": 0, "b": 1}, "unk_token": "a"}
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"version": "1.0", "model": words}))
+    np.eye(2, dtype="<f4").tofile(tmp_path / "weights")
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    found = encoder.Encoder.find(schema.Encoder(model=str(tmp_path)))
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+    assert found.transform(pl.Series(["b"])).tolist() == [[0, 1]]
+    np.ones(4, "<f4").tofile(tmp_path / "weights")
+    encoder._opened.cache_clear()
+    with pytest.raises(OddsmithError, match="not the one"):
+        found.transform(pl.Series(["b"]))

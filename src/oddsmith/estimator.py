@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from os import PathLike
@@ -19,7 +20,6 @@ from oddsmith.arrays import Array
 from oddsmith.data.files import read_source
 from oddsmith.data.frames import as_frame, as_records, as_row, as_series, has_names
 from oddsmith.data.labels import Label
-from oddsmith.data.references import RECORD
 from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling, TimeUnit
 from oddsmith.data.table import Kind
@@ -159,7 +159,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             target,
             positive=positive_code(frame[target], self.positive, bool(self.monotone or self.rule)),
             ignore=_names(self.ignore),
-            aside=frame.columns[2 : frame.get_column_index(RECORD) + 1] if RECORD in frame else (),
             trust=_names(self.trust),
             monotone={name: trend_of(sign) for name, sign in (self.monotone or {}).items()},
             types=self.types or {},
@@ -312,6 +311,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "features as input. Pass the columns that it was fitted on, in that order."
             )
         return X
+
+    def __sklearn_clone__(self) -> Self:
+        """A Dask client is a connection, which is shared and never copied."""
+        unconnected = copy(self).set_params(cluster=None)
+        return BaseEstimator.__sklearn_clone__(unconnected).set_params(cluster=self.cluster)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import signal
 import sys
 import warnings
@@ -61,6 +62,9 @@ def main(arguments: list[str] | None = None) -> None:
     # Collecting among the libraries' own objects would take a fifth of a short command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):  # Windows writes redirected text in its own code page.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", Note)

@@ -57,7 +57,7 @@ def compare(
     from oddsmith.training.job import Job
 
     if out:
-        require_writable(out, *data)
+        require_writable(out, *data, *map(Path, recipe or []))
     asked = (names(models) or ["baselines", "searches", "auto"]) + (recipe or [])
     contenders, arenas = comparison.contenders(asked, trials), {}
     sources = {path: read_source([path], reading, target) for path in data}

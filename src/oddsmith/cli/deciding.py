@@ -90,7 +90,7 @@ def decide(
     elif out:
         files = {out: cut.flags(batch.scores, batch.costs)}
     for path in [*files, *filter(None, [plot])]:
-        require_writable(path, scores, *filter(None, [apply_to, like]))
+        require_writable(path, scores, apply_to, like)
     if plot:
         deciding.plot(parsed, known, cut, result if batch is known else {}, plot)
     for path, flagged in files.items():
@@ -112,7 +112,7 @@ def _counts(sweep: str) -> list[int]:
         counts = range(first, last + 1, step)
     except ValueError:
         counts = range(0)
-    if not 0 < len(counts) <= _MOST_FILES:
+    if not counts or counts[_MOST_FILES:]:
         raise OddsmithError(
             f"Cannot sweep {sweep!r}. Write rising counts of positives like 38400:39000:50, for "
             f"at most {_MOST_FILES:,} files."

@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _new_rows(
-    model: "Model", data: list[Path], history: list[Path] | None, reading: "Reading"
+    model: "Model", data: list[Path], history: list[Path] | None, by: str | None, reading: "Reading"
 ) -> Iterator[tuple[Any, ...]]:
     from oddsmith.data.files import read_source
 
-    reading = reading.parsing(model.schema.plain_numbers)
+    needed = [*model.needs, model.target, model.weight, model.group, model.schema.time, by]
+    reading = reading.parsing(model.schema.plain_numbers).needing(needed)
     spelling = reading.spelling
     past = model.read_history((read_source([log], reading) for log in history or []), spelling)
     source = read_source(data, reading)
@@ -47,7 +48,7 @@ def evaluate(
     from oddsmith.reports import evaluation, terminal
 
     model = common.opened(model_file, rule)
-    with _new_rows(model, data, history, reading) as (frame, spelling, past):
+    with _new_rows(model, data, history, by, reading) as (frame, spelling, past):
         result, _ = evaluation.evaluate(model, frame, spelling, past, by, labels_as_of)
     if as_json:
         common.show_json(result)
@@ -76,7 +77,7 @@ def report(
         raise OddsmithError("--by needs rows to group. Name a data file after the model.")
     model = common.opened(model_file, rule)
     if data:
-        with _new_rows(model, data, history, reading) as (frame, spelling, past):
+        with _new_rows(model, data, history, by, reading) as (frame, spelling, past):
             write_report(model, out, frame, spelling, past, by, labels_as_of)
     else:
         write_report(model, out)

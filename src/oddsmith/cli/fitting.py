@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from oddsmith.cli import common, examining, predicting
 from oddsmith.cli.common import columns_option, names
@@ -91,8 +91,8 @@ def fit(
     ):
         raise OddsmithError("Give DATA with --target COL, or both --included and --excluded.")
     data = data or [*(included or []), *(excluded or [])]
-    inputs = [*data, *filter(None, [unlabelled, word2vec, fasttext])]
-    require_writable(out, *inputs)
+    inputs = [*data, unlabelled, word2vec, fasttext, Path(recipe) if "." in recipe else None]
+    require_writable(out, *inputs, is_model=True)
     if oof:
         require_writable(oof, out, *inputs)
         require_table(oof)
@@ -135,6 +135,11 @@ def fit(
             source, job = rows_for(job, data, reading)
         with source.blamed() as frame:
             fitted = fit_model(frame, job)
+        if fitted.interrupted:
+            hurried = out.with_stem(f"{out.stem}-interrupted")
+            save_model(fitted.model, hurried)
+            common.tell(f"Interrupted. What had finished is in {hurried}, and not in {out}.")
+            raise Exit(130)
         save_model(fitted.model, out)
         if oof:
             write_table(fitted.out_of_fold(frame), oof)

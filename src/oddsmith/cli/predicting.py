@@ -52,7 +52,7 @@ def predict(
     from oddsmith.model.batches import Batch
     from oddsmith.model.reasons import Reasons
 
-    require_writable(out, model_file, *data, *(history or []), *filter(None, [like]))
+    require_writable(out, model_file, *data, *(history or []), like, wording)
     ranked = ranked or out.suffix.lower() == ".ris"
     if like and (ranked or reasons or points):
         raise OddsmithError("--like sets the layout. Leave out --ranked, --reasons and --points.")

@@ -30,6 +30,7 @@ def serve(
 ) -> None:
     """Score records over HTTP."""
     from oddsmith.data.files import read_source
+    from oddsmith.serving.journal import usual_state
     from oddsmith.serving.listening import open_port, run
     from oddsmith.serving.service import Service
 
@@ -39,5 +40,6 @@ def serve(
         past = model.read_history(
             (read_source([log], reading) for log in history or []), reading.spelling
         )
-        state = state or model_file.with_name(f"{model_file.name}.events.sqlite")
+        if state is None:
+            state = usual_state(model_file, model.origin.fingerprint) if model.history else Path()
         run(Service(model, past, state, common.read_wording(wording)), listener, token, common.tell)

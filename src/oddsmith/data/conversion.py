@@ -1,5 +1,7 @@
 """A column of any type or spelling as numbers, dates or text."""
 
+from contextlib import suppress
+
 import polars as pl
 
 from oddsmith.arrays import Array
@@ -11,9 +13,14 @@ from oddsmith.data.spelling import Spelling, first_row, require_read
 from oddsmith.data.table import Kind
 from oddsmith.errors import DataError
 
+_LARGEST_AMOUNT = 1e30  # Their squares are summed.
+
 
 def convert(values: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:
     """A column as its kind. A value that cannot be read so is an error, never a missing value."""
+    if values.dtype == pl.Binary:  # As pandas reads the text of a SAS file.
+        with suppress(pl.exceptions.PolarsError):
+            values = values.cast(pl.String)
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
         raise DataError(
             f"values of type {values.dtype} cannot be modelled. Flatten the column, or leave it "
@@ -58,11 +65,11 @@ def _read(written: pl.Series, values: pl.Series, kind: Kind, spelling: Spelling)
 def amounts(values: pl.Series, what: str, spelling: Spelling) -> Array:
     """A column of weights or costs: finite, not negative, and never missing."""
     numbers = convert(values, "number", spelling).cast(pl.Float64)
-    bad = ~(numbers.is_finite() & (numbers >= 0)).fill_null(False)
+    bad = ~numbers.is_between(0, _LARGEST_AMOUNT).fill_null(False)
     if bad.any():
         row = first_row(bad)
         found = "an empty cell" if values[row] is None else repr(values[row])
         raise DataError(
-            f"{found} is not a {what}. Give every row a number of 0 or more.", values.name, row
+            f"{found} is not a {what}. Give every row a number from 0 to 1e30.", values.name, row
         )
     return numbers.to_numpy()

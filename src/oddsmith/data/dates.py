@@ -11,10 +11,12 @@ _GAP = r"(?:st|nd|rd|th)?[-/., 年月]+"
 _PATTERN = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?<a>{_PART}){_GAP}(?<b>{_PART})(?:{_GAP}(?<c>\d{{1,4}}))?[日月]?"
-    r"(?:[t ,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))? ?(?<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
+    r"(?:[-t ,:]+(?<hour>\d{1,2})[:.](?<minute>\d\d)"
+    r"(?:[:.](?<second>\d\d(?:[.,:]\d+)?))? ?(?<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)? ?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
 _SAS = rf"^(\d\d?)({'|'.join(_MONTHS)})(\d\d(?:\d\d)?)"
+_YEAR_LAST = r"^([a-z]{3} [a-z]{3} +\d\d?) ([\d:]{8}(?: utc| gmt)?) (\d{4})$"  # As in C and Java.
 # A quick test, of tidied values.
 DATE_START = rf"^(?:[a-z]{{3,9}},? )?(?:{_PART}){_GAP}(?:{_PART})|{_SAS}"
 NEEDS_ORDER = rf"(?i)^\s*(?:[a-z]{{3,9}},? )?\d\d?{_GAP}\d\d?{_GAP}\d+(?:[^:\d]|$)"
@@ -53,7 +55,8 @@ def _day(order: DateOrder) -> pl.Expr:
 def _time_of_day() -> pl.Expr:
     hour, half = _whole("hour").fill_null(0), pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-    minute, second = _whole("minute").fill_null(0), pl.col("second").cast(pl.Float64).fill_null(0)
+    minute = _whole("minute").fill_null(0)
+    second = pl.col("second").str.replace("[,:]", ".").cast(pl.Float64).fill_null(0)
     zone = _whole("zone_hour").fill_null(0) * 60 + _whole("zone_minute").fill_null(0)
     minutes = hour * 60 + minute - pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
     microseconds = ((minutes * 60 + second) * 1e6).round().cast(pl.Int64)
@@ -63,7 +66,8 @@ def _time_of_day() -> pl.Expr:
 
 def date_readings(written: pl.Series) -> dict[str, pl.Series]:
     """The values as dates, under each order."""
-    apart = tidied(written).str.replace(f"{_SAS}(?::|$)", "${1}-${2}-${3} ").str.strip_chars_end()
+    apart = tidied(written).str.replace(_SAS, "${1}-${2}-${3}")
+    apart = apart.str.replace(_YEAR_LAST, "${1} ${3} ${2}")
     parts = apart.str.extract_groups(_PATTERN).struct.unnest().lazy()
     return parts.select((_day(o) + _time_of_day()).alias(o) for o in _ORDERS).collect().to_dict()
 

@@ -3,30 +3,34 @@
 import codecs
 import gzip
 import io
+import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from oddsmith.errors import DataError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gb18030"]
-_SAMPLE = 2**16
+_WORD = re.compile(rb"[@-\xff]{2,}")
 
 
 @contextmanager
-def as_utf8(path: Path, encoding: str | None) -> Iterator[IO[bytes]]:
+def as_utf8(
+    path: Path, encoding: str | None, tell: Callable[[str], None] | None = None
+) -> Iterator[IO[bytes]]:
     """Unpacked, without a byte order mark, and with lines that end in a line feed."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as raw:
-            head = raw.read(_SAMPLE)
+            head, asked = raw.read(2**16), encoding
             raw.seek(0)
-            encoding = codecs.lookup(encoding or _encoding(raw, head)).name
+            encoding = codecs.lookup(asked or _encoding(raw)).name.removesuffix("-sig")
             raw.seek(0)
+            if tell and not asked and encoding != "utf-8":
+                tell(f"Read {path} as {encoding}. If its letters look wrong, give --encoding.")
             if encoding == "utf-8" and (b"\n" in head or b"\r" not in head):
                 raw.seek(3 * head.startswith(codecs.BOM_UTF8))
                 yield raw
@@ -51,17 +55,28 @@ def as_utf8(path: Path, encoding: str | None) -> Iterator[IO[bytes]]:
         raise DataError(f"{error}. Give a name such as utf-8, cp1252, cp932 or gbk.") from None
 
 
-def _encoding(raw: IO[bytes], head: bytes) -> str:
-    from charset_normalizer import from_bytes
+def _encoding(raw: IO[bytes]) -> str:
+    while block := raw.read(2**20) + raw.readline():
+        if not block.isascii() or b"\0" in block[:2]:
+            return detected(block)
+    return "utf-8"
 
-    # Only lines outside ASCII can tell encodings apart, and they may all come late in the file.
-    sample = head if b"\0" in head else b""
-    while not sample and (block := raw.read(2**20) + raw.readline()):
-        if not block.isascii():
-            sample = b"\n".join([line for line in block.splitlines() if not line.isascii()][:300])
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
-    if not matches:
+
+def telling_words(content: bytes) -> bytes:
+    """Digits and separators would drown them, and a lone currency sign tells nothing."""
+    return b" ".join(word for word in dict.fromkeys(_WORD.findall(content)) if not word.isascii())
+
+
+def detected(content: bytes) -> str:
+    import chardet
+
+    found = chardet.detect(
+        content if b"\0" in content[:100] else telling_words(content),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        compat_names=False,
+        empty_input_encoding="cp1252",
+    )["encoding"]
+    if found is None:
         raise DataError("this is not text in a known encoding. Name one with --encoding.")
-    return (
-        "utf_8" if any("utf_8" in m.could_be_from_charset for m in matches) else matches[0].encoding
-    )
+    return found

@@ -19,15 +19,15 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.decoding import as_utf8
-from oddsmith.data.header import find_header
-from oddsmith.data.source import SKIP, Reading, Source, counted
+from oddsmith.data.header import FIRST_ROWS, LAST_ROWS, Cells, find_footer, find_header, footer_note
+from oddsmith.data.source import SKIP, Reading, Source, counted, empty_rows_note
 from oddsmith.errors import DataError
 from oddsmith.jit import kernel
 
 PIECE_BYTES = 2**24
 _COLUMNS_FOR_A_PIECE = 250  # Each column of each piece has a fixed cost, so wide pieces are larger.
 _MOST_PIECES_AS_ONE = 8
-_FIRST_ROWS = 100
+_TAIL_BYTES = 2**16
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
 _FRACTION = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?")
 
@@ -39,41 +39,83 @@ class _Layout:
     separator: str
     names: list[str]
     fields: int
-    numbers: dict[str, Any]
+    numbers: dict[int, Any]
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    """A piece's rows. The others count lines within it: each row's, and those that gave none."""
+
+    frame: pl.DataFrame
+    places: Array
+    broken: list[int]
+    empty: list[int]
+    length: int
 
 
 def delimited_pieces(path: Path, reading: Reading) -> Iterator[Source]:
-    with as_utf8(path, reading.encoding) as file:
+    with as_utf8(path, reading.encoding, reading.tell) as file:
         origin = file.tell()
-        lines = _lines(_next_piece(file, 2**16, fewest_lines=20))
-        separator = _separator(lines, path)
-        first = list(islice(_records(lines, separator), _FIRST_ROWS))
+        top = _next_piece(file, 2**16, fewest_lines=20)
+        separator = _separator(lines := _lines(top), path)
+        first = list(islice(_records(_lines(_unescaped(top, separator)), separator), FIRST_ROWS))
         header = find_header([cells or [] for _, cells in first], reading.names)
-        sample = [cells for _, cells in first[header.start :] if cells and any(cells)]
+        sample = [cells or [] for _, cells in first[header.start :]]
+        sample = list(filter(any, sample[: find_footer(sample, len(header.names))]))
         fields = max(len(header.names), mode(map(len, sample)) if sample else 0)
         layout = _Layout(separator, header.names, fields, _numbers(header.names, sample, reading))
+        reading.tell_of(path, header.notes)
 
         line = first[header.start][0] if header.start < len(first) else len(lines)
         file.seek(origin + len("".join(lines[:line]).encode()))
-        start, broken = 0, list[int]()
+        start, broken, empty = 0, list[int](), list[int]()
         size = PIECE_BYTES * min(1 + fields // _COLUMNS_FOR_A_PIECE, _MOST_PIECES_AS_ONE)
-        while (piece := _next_piece(file, size)) or not start:
-            frame, places, bad, length = _quickly(piece, layout) or _carefully(piece, layout)
-            broken += [line + 1 + place for place in bad]
+        for piece, footer in _pieces(file, size, layout):
+            piece = _unescaped(piece, separator)
+            parsed = _quickly(piece, layout) or _carefully(piece, layout)
+            broken += [line + 1 + place for place in parsed.broken]
+            empty += [line + 1 + place for place in parsed.empty]
+            end, places = start + parsed.frame.height, line + 1 + parsed.places
             if reading.skip_bad_rows or not broken:
-                ends = [(path, start + frame.height)]
-                yield Source(frame, ends, line + 1 + places, start=start, hint=header.hint)
-            if not piece:
-                break
-            start, line = start + frame.height, line + length
+                reading.tell_of(path, footer_note(footer))
+                yield Source(parsed.frame, [(path, end)], places, start=start, hint=header.hint)
+            start, line = end, line + parsed.length
     if broken and not reading.skip_bad_rows:
         raise DataError(
             f"{counted(broken)} cannot be split into the header's {len(header.names)} columns: a "
             f"field is missing or extra, or a quote is left open. Correct them, or leave them out "
             f"with {SKIP}. {header.hint}".strip()
         )
-    if broken:
-        reading.tell(f"Skipped {counted(broken)} of {path} with missing or extra fields.")
+    skipped = [f"Skipped {counted(broken)} with missing or extra fields."] * bool(broken)
+    reading.tell_of(path, [*skipped, *empty_rows_note(empty)])
+
+
+def _pieces(file: IO[bytes], size: int, layout: _Layout) -> Iterator[tuple[bytes, Cells]]:
+    """At least one piece. With the last come the rows of any footer, which it then lacks."""
+    piece = _next_piece(file, size)
+    while len(later := _next_piece(file, size)) >= min(size, _TAIL_BYTES):
+        yield piece, []
+        piece = later
+    piece += later
+    tail = piece[piece.rfind(b"\n", 0, max(len(piece) - _TAIL_BYTES, 0)) + 1 :]
+    lines = _lines(tail)[-LAST_ROWS:]
+    last = list(_records(lines, layout.separator))
+    rows = [["?"] * layout.fields if cells is None else cells for _, cells in last]
+    start = find_footer(rows, len(layout.names))
+    footer = "".join(lines[last[start][0] :] if start < len(last) else []).encode()
+    if footer.count(b'"') % 2:  # These lines end a cell that began above them.
+        footer, start = b"", len(rows)
+    yield piece[: len(piece) - len(footer)], rows[start:]
+
+
+def _unescaped(piece: bytes, separator: str) -> bytes:
+    """Spark and MySQL put a backslash before a quote, where others double it."""
+    if b"\\" not in piece or b'\\"' not in piece:
+        return piece
+    doubled = re.sub(rb'\\(["\\])', lambda found: b'""' if found[1] == b'"' else b"\\", piece)
+    ends = re.escape(separator.encode()) + rb"\r\n"
+    quoted = re.compile(rb'(?<![^%b]) ?"(?:[^"]++|"")*+"(?![^%b])' % (ends, ends))
+    return min(piece, doubled, key=lambda text: quoted.sub(b"", text).count(b'"'))
 
 
 def read_cells(path: Path) -> tuple[pl.DataFrame, str]:
@@ -134,22 +176,22 @@ def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] 
             line += 1
 
 
-def _numbers(names: list[str], sample: list[list[str]], reading: Reading) -> dict[str, Any]:
+def _numbers(names: list[str], sample: list[list[str]], reading: Reading) -> dict[int, Any]:
     """The columns that Polars may try to parse, which is twice as fast as converting later."""
-    found: dict[str, Any] = {}
+    found: dict[int, Any] = {}
     for place, name in enumerate(names):
         cells = [row[place] for row in sample if place < len(row) and row[place]]
         if not cells or not reading.may_parse(name):
             continue
         if all(map(_WHOLE.fullmatch, cells)):
-            found[name] = pl.Int64
+            found[place] = pl.Int64
         # 1.234 could be a thousand and more, and 1.5 could not.
         elif (
             reading.spelling.decimal != ","
             and all(map(_FRACTION.fullmatch, cells))
             and any(len(cell.partition(".")[2]) not in (0, 3) for cell in cells)
         ):
-            found[name] = pl.Float64
+            found[place] = pl.Float64
     return found
 
 
@@ -168,8 +210,8 @@ def _has_padding(text: Array, separator: int) -> bool:
     return padded
 
 
-def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[int], int] | None:
-    """The rows, their lines, no broken ones, and the number of lines; or None if in doubt."""
+def _quickly(piece: bytes, layout: _Layout) -> _Parsed | None:
+    """None if in doubt."""
     if (
         layout.separator == " "
         or layout.fields == 1
@@ -179,12 +221,11 @@ def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[i
     numbers = layout.numbers
     padded = _has_padding(np.frombuffer(piece, np.uint8), ord(layout.separator))
     if padded or re.match(rb'"?[0+]\d', piece):  # Parsing would spoil a code.
-        numbers = {name: kind for name, kind in numbers.items() if kind != pl.Int64}
-    spare = [f"\0{place}" for place in range(len(layout.names), layout.fields)]
-    frame = _parsed(piece, layout.separator, layout.names + spare, numbers)
+        numbers = {place: kind for place, kind in numbers.items() if kind != pl.Int64}
+    frame = _parsed(piece, layout, numbers)
     if frame is None and numbers:
-        frame = _parsed(piece, layout.separator, layout.names + spare, {})
-    if frame is None or any(frame.get_column(name).count() for name in spare):
+        frame = _parsed(piece, layout, {})
+    if frame is None or any(spare.count() for spare in frame.get_columns()[len(layout.names) :]):
         return None
 
     def within_cells(character: str, frame: pl.DataFrame = frame) -> Array:
@@ -195,7 +236,7 @@ def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[i
         )
 
     length = _count(piece, "\n") + (not piece.endswith(b"\n"))
-    places = np.arange(frame.height)
+    places, empty = np.arange(frame.height), []
     if length != frame.height:
         breaks = within_cells("\n").astype(int)
         if length != frame.height + breaks.sum():
@@ -207,28 +248,29 @@ def _quickly(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[i
             return None
         if all(column.has_nulls() for column in frame):
             filled = ~frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
-            frame, places = frame.filter(filled), places[filled]
-    return pl.DataFrame(frame.get_columns()[: len(layout.names)]), places, [], length
+            frame, places, empty = frame.filter(filled), places[filled], places[~filled].tolist()
+    named = [column.alias(name) for column, name in zip(frame, layout.names, strict=False)]
+    return _Parsed(pl.DataFrame(named), places, [], empty, length)
 
 
-def _parsed(
-    piece: bytes, separator: str, names: list[str], numbers: dict[str, Any]
-) -> pl.DataFrame | None:
-    schema = {name: numbers.get(name, pl.String) for name in names}
+def _parsed(piece: bytes, layout: _Layout, numbers: dict[int, Any]) -> pl.DataFrame | None:
+    """Columns are named by place, since Polars takes a name such as `^a$` for a pattern."""
+    schema = {str(place): numbers.get(place, pl.String) for place in range(layout.fields)}
     try:
-        return pl.read_csv(piece, has_header=False, schema=schema, separator=separator)
+        return pl.read_csv(piece, has_header=False, schema=schema, separator=layout.separator)
     except pl.exceptions.PolarsError:
         return None
 
 
-def _carefully(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list[int], int]:
-    width, places, broken = len(layout.names), [], []
+def _carefully(piece: bytes, layout: _Layout) -> _Parsed:
+    width, places, broken, empty = len(layout.names), [], [], []
     lines = _lines(piece if width > 1 else piece.rstrip(b"\r\n"))
     clean = io.StringIO()
     writer = csv.writer(clean)
     for line, cells in _records(lines, layout.separator):
         if cells is not None and not "".join(cells).strip():
             if width > 1:
+                empty += [line] * (len(cells) > 1)
                 continue
             cells = [""]  # In a lone column, an empty line is a missing value.
         if cells is None or len(cells) < width or "".join(cells[width:]).strip():
@@ -236,8 +278,9 @@ def _carefully(piece: bytes, layout: _Layout) -> tuple[pl.DataFrame, Array, list
         else:
             writer.writerow(cells[:width])
             places.append(line)
-    schema = dict.fromkeys(layout.names, pl.String)
+    schema = {str(place): pl.String for place in range(width)}
     frame = pl.DataFrame(schema=schema)
     if places:
         frame = pl.read_csv(clean.getvalue().encode(), has_header=False, schema=schema)
-    return frame, np.array(places, int), broken, len(lines)
+    frame.columns = layout.names
+    return _Parsed(frame, np.array(places, int), broken, empty, len(lines))

@@ -2,37 +2,41 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from oddsmith.data.delimited import delimited_pieces
-from oddsmith.data.frames import find_column, find_columns
+from oddsmith.data.exports import EXPORTS, is_export, read_export
+from oddsmith.data.frames import find_column, find_columns, reference_columns, without_patterns
 from oddsmith.data.infer import typed
 from oddsmith.data.json_lines import json_pieces
 from oddsmith.data.labels import natural
-from oddsmith.data.references import is_export, once_each, read_export
-from oddsmith.data.source import Reading, Source, joined
+from oddsmith.data.parquet import PARQUET, ParquetPiece, files_in, pieces_of
+from oddsmith.data.references import once_each, reference_kinds
+from oddsmith.data.source import Reading, Source, held_bytes, joined, unreadable
 from oddsmith.data.spelling import DateOrder, Decimal, Spelling
 from oddsmith.data.workbooks import WORKBOOKS, read_workbook
-from oddsmith.errors import DataError, listed
-from oddsmith.execution import spans
+from oddsmith.errors import DataError, Note, listed
 from oddsmith.execution.memory import memory_limit
 
-PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 INCLUDED = "included"
-_TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|合計|合计|总计):?\s*$"
 _PARQUET_PIECE_BYTES = 2**28
-_AS_WRITTEN = Reading()
 _HELD_PART = 0.3  # Of the memory, at most, for the rows as they are read.
 
 
 class TooLargeError(DataError):
     """The rows do not fit in memory at once."""
+
+
+def warn(note: str) -> None:
+    warnings.warn(note, Note, stacklevel=2)
+
+
+_AS_WRITTEN = Reading(tell=warn)
 
 
 def read(
@@ -50,11 +54,11 @@ def read(
     """
     spelling = Spelling(decimal, date_order)
     names = names.split(",") if isinstance(names, str) else names
-    reading = Reading(names, encoding, sheet, skip_bad_rows, spelling, tell=warnings.warn)
+    reading = Reading(names, encoding, sheet, skip_bad_rows, spelling, tell=warn)
     source = read_source([Path(path) for path in paths], reading.parsing((), but=True))
-    kinds = dict.fromkeys(source.aside, "ignored")
-    with source.sound(lambda rows: typed(rows, kinds, spelling), reading).blamed() as frame:  # type: ignore[arg-type]
-        return typed(frame, kinds, spelling)[0]  # type: ignore[arg-type]
+    kinds = reference_kinds(source.frame.columns)
+    with source.sound(lambda rows: typed(rows, kinds, spelling), reading).blamed() as frame:
+        return without_patterns(typed(frame, kinds, spelling)[0], undo=True)
 
 
 def read_source(
@@ -87,7 +91,7 @@ def fit_together(paths: Sequence[Path]) -> bool:
 
 def with_natural_labels(source: Source, labels: str | None) -> Source:
     name = find_column(source.frame, labels)
-    if name is None or _ending(Path(source.ends[0][0])) in PARQUET:
+    if name is None or ending(Path(source.ends[0][0])) in PARQUET:
         return source
     return replace(source, frame=source.frame.with_columns(natural(source.frame.get_column(name))))
 
@@ -105,119 +109,73 @@ def read_pieces(
 ) -> Iterator[Source]:
     """At least one piece of each file. A folder stands for the Parquet files in it."""
     columns: list[str] = []
-    for path in _files(paths):
+    for path, folder in _files(paths):
         with Source(pl.DataFrame(), [(path, 0)]).blamed():
-            for piece in _pieces(path, reading, parquet_bytes):
+            for piece in _pieces(path, folder, reading, parquet_bytes):
+                piece = replace(piece, frame=without_patterns(piece.frame))
                 if columns and columns != piece.frame.columns:
-                    piece = replace(piece, frame=_named_as(piece.frame, columns, path))
+                    piece = replace(piece, frame=_named_as(piece.frame, columns, path, reading))
                 columns = columns or piece.frame.columns
                 yield piece
 
 
-@dataclass(frozen=True)
-class ParquetPiece:
-    """Rows that any process that sees the file can read."""
-
-    path: Path
-    span: slice
-    bytes: int
-    whole_path: Path
-
-    def __len__(self) -> int:
-        return self.span.stop - self.span.start
-
-    def read(self) -> Source:
-        rows = (
-            pl.scan_parquet(self.whole_path, glob=False).slice(self.span.start, len(self)).collect()
-        )
-        return Source(rows, [(self.path, self.span.stop)], start=self.span.start)
-
-
 def parquet_pieces(paths: Sequence[Path], size: int | None = None) -> list[ParquetPiece] | None:
-    """Pieces of about `size` bytes in memory; None unless every file is Parquet."""
-    pieces, size = [], size or min(_PARQUET_PIECE_BYTES, memory_limit() // 50)
-    for path in _files(paths):
-        if _ending(path) not in PARQUET:
+    """None unless every file is Parquet."""
+    pieces = []
+    for path, folder in _files(paths):
+        if ending(path) not in PARQUET:
             return None
         with Source(pl.DataFrame(), [(path, 0)]).blamed():
-            try:
-                scan = pl.scan_parquet(path, glob=False)
-                rows, head = scan.select(pl.len()).collect().item(), scan.head(1000).collect()
-            except pl.exceptions.PolarsError as error:
-                raise _unreadable(error) from None
-        each_row = max(held_bytes(head) / max(head.height, 1), 1)
-        for span in spans(rows, max(1, int(size / each_row))) or [slice(0, 0)]:
-            pieces.append(
-                ParquetPiece(path, span, int(each_row * (span.stop - span.start)), path.resolve())
-            )
+            pieces += pieces_of(path, folder, size or _usual_piece())
     return pieces
 
 
-def held_bytes(frame: pl.DataFrame) -> int:
-    """Polars' own estimate leaves out the 16 bytes that each string takes."""
-    return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
+def _usual_piece() -> int:
+    return min(_PARQUET_PIECE_BYTES, memory_limit() // 50)
 
 
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
+def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+    """Each file, and the folder that stood for it or else its own."""
     for path in paths:
-        inside = (
-            sorted(p for p in path.rglob("*") if _ending(p) in PARQUET) if path.is_dir() else []
-        )
-        if not (inside or path.is_file()):
-            error = DataError(
-                "there is no such file, nor a folder of Parquet files. Check the path."
-            )
-            error.file = str(path)
-            raise error
-        yield from (file for file in inside or [path] if file.is_file())
+        with Source(pl.DataFrame(), [(path, 0)]).blamed():
+            inside = files_in(path) if path.is_dir() else []
+            if not (inside or path.is_file()):
+                raise DataError(
+                    "there is no such file, nor a folder of Parquet files. Check the path."
+                )
+        yield from [(file, path) for file in inside] or [(path, path.parent)]
 
 
-def _ending(path: Path) -> str:
+def ending(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _pieces(path: Path, reading: Reading, parquet_bytes: int | None) -> Iterator[Source]:
+def _pieces(path: Path, folder: Path, reading: Reading, size: int | None) -> Iterator[Source]:
     try:
-        if _ending(path) in PARQUET:
-            yield from (piece.read() for piece in parquet_pieces([path], parquet_bytes) or [])
-        elif _ending(path) in JSON_LINES:
+        if ending(path) in PARQUET:
+            yield from (piece.read() for piece in pieces_of(path, folder, size or _usual_piece()))
+        elif ending(path) in JSON_LINES:
             yield from json_pieces(path, reading)
-        elif _ending(path) in WORKBOOKS:
-            yield _without_total(read_workbook(path, reading), reading)
-        elif is_export(path, reading):
+        elif ending(path) in WORKBOOKS:
+            yield read_workbook(path, reading)
+        elif ending(path) in EXPORTS or (ending(path) == ".txt" and is_export(path, reading)):
             yield read_export(path, reading)
         else:
-            pieces = delimited_pieces(path, reading)
-            latest = next(pieces)
-            for piece in pieces:
-                yield latest
-                latest = piece
-            yield _without_total(latest, reading)
+            yield from delimited_pieces(path, reading)
     except pl.exceptions.PolarsError as error:
-        raise _unreadable(error) from None
+        raise unreadable(error) from None
 
 
-def _unreadable(error: Exception) -> DataError:
-    return DataError(f"the file cannot be read ({str(error).splitlines()[0]}). Save it again.")
-
-
-def _without_total(piece: Source, reading: Reading) -> Source:
-    """A spreadsheet's last row may sum up the others."""
-    first = piece.frame.to_series() if piece.start + len(piece) > 1 else pl.Series([])
-    if first.dtype != pl.String or not first.tail(1).str.contains(_TOTAL).any():
-        return piece
-    if first.str.contains(_TOTAL).sum() > 1 or None not in piece.frame.row(-1):
-        return piece
-    reading.tell(f"Left out the row of totals at the end of {piece.ends[0][0]}.")
-    return piece.taking(np.arange(len(piece) - 1))
-
-
-def _named_as(frame: pl.DataFrame, columns: list[str], path: Path) -> pl.DataFrame:
+def _named_as(
+    frame: pl.DataFrame, columns: list[str], path: Path, reading: Reading
+) -> pl.DataFrame:
+    """Each database exports its own columns, and a JSON record leaves out what it lacks."""
     matches = find_columns(frame, columns)
-    found = {match: name for name, match in matches.items()}
+    found = {match: name for name, match in reversed(matches.items())}
     odd = [name for name, match in matches.items() if not match]
-    odd += [name for name in frame.columns if name not in found]
-    if odd and _ending(path) not in JSON_LINES:
+    odd = list(filter(reading.is_needed, odd + [n for n in frame.columns if n not in found]))
+    are_references = reference_columns(columns) and reference_columns(frame.columns)
+    if odd and not are_references and ending(path) not in JSON_LINES:
         raise DataError(
             f"the columns differ from the first file's in {listed(sorted(odd))}. "
             "Give files with the same columns."

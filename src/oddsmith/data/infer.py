@@ -1,6 +1,7 @@
 """Deciding what each column holds, without hints."""
 
 import re
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,15 +10,18 @@ import polars as pl
 from oddsmith.data.ambiguity import settled
 from oddsmith.data.conversion import convert
 from oddsmith.data.dates import DATE_START, date_readings
+from oddsmith.data.identifiers import holds_identifiers
 from oddsmith.data.numbers import NUMBER_START, read_numbers
 from oddsmith.data.spelling import Spelling, read_each, tidied
-from oddsmith.data.table import Kind
+from oddsmith.data.table import UNMODELLED, Kind
 from oddsmith.data.times import as_times, with_time_unit
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, Note
 
 _SAMPLE = 20_000
 _MOSTLY = 0.9  # A few unreadable cells are errors in a column of numbers, not new levels.
 _FEWEST_FOR_AN_ID = 20
+_CODE = r"^\s*(0\d+|0\d{1,3}\.\d+|\+\d{7,}|\d{19,}|[A-Za-z]{1,2}\d+(\.\d+)?|\d{2,}[A-JLN-Z])\s*$"
+_VERSION, _FEW_RELEASES = r"^(\d\.\d\d?|[1-9]\d\.\d)\.\d\d?$|^[1-9]\d\.1\d\.\d$", 12
 _ID_WORDS = {"id", "uid", "uuid", "guid", "key", "nr", "index", "idx", "unnamed", "rowid"}
 
 
@@ -32,7 +36,7 @@ def typed(
 
     The spelling of the columns `also` is settled for those kinds, though they are not modelled.
     """
-    kinds = {values.name: declared.get(values.name) or _kind_of_values(values) for values in frame}
+    kinds = {values.name: declared.get(values.name) or kind_of_values(values) for values in frame}
     written = kinds | dict(also or {}) | ({time: "date"} if time else {})
     spelling = settled(((values, written[values.name]) for values in frame), spelling)
     spelling = with_time_unit(spelling, frame.get_column(time)) if time else spelling
@@ -41,10 +45,12 @@ def typed(
         kind = kinds[values.name]
         if values.name == time:
             return as_times(values, spelling)
-        if kind not in ("id", "ignored"):
+        if kind not in UNMODELLED:
             values = convert(values, kind, spelling)
         if values.name not in declared and _identifies_rows(values, kind):
             kinds[values.name] = "id"
+        elif values.name not in declared and kind in ("number", "level"):
+            kinds[values.name] = "entity" if holds_identifiers(values) else kind
         return values
 
     return read_each(read, frame), kinds, spelling
@@ -53,7 +59,7 @@ def typed(
 def dates_in(values: pl.Series) -> pl.Series | None:
     """A column that was not typed, if it holds dates and they can be read."""
     try:
-        return convert(values, "date", Spelling()) if _kind_of_values(values) == "date" else None
+        return convert(values, "date", Spelling()) if kind_of_values(values) == "date" else None
     except DataError:
         return None
 
@@ -63,9 +69,12 @@ def _sample(values: pl.Series) -> pl.Series:
     return present.gather_every(1 + len(present) // _SAMPLE).drop_nulls()
 
 
-def _kind_of_values(values: pl.Series) -> Kind:
+def kind_of_values(values: pl.Series) -> Kind:
     dtype = values.dtype
     if values.null_count() == len(values):
+        return "ignored"
+    if dtype.is_nested() or dtype == pl.Object:
+        warnings.warn(f"Left out {values.name!r}, whose cells are no single values.", Note, 2)
         return "ignored"
     if dtype in (pl.Date, pl.Datetime):
         return "date"
@@ -77,8 +86,7 @@ def _kind_of_values(values: pl.Series) -> Kind:
     if written.is_empty():
         return "level"
     if _mostly(written, NUMBER_START) and _are_numbers(written):
-        is_code = values.str.contains(r"^\s*(0\d+|\+\d{7,}|\d{19,})\s*$").any()
-        return "level" if is_code else "number"
+        return "level" if _are_codes(values, written) else "number"
     if _are_dates(written.gather_every(1 + len(written) // 500)):
         return "date"
     return "text" if _is_prose(_sample(values)) else "level"
@@ -100,8 +108,25 @@ def _are_numbers(written: pl.Series) -> bool:
     )
 
 
+def _are_codes(values: pl.Series, written: pl.Series) -> bool:
+    """Mostly digits, but some keep a leading zero or have a letter: 007, 008.45, V57, 85123A."""
+    odd = values.filter(values.str.contains(_CODE)).str.strip_chars()
+    lettered, decimal = odd.str.contains(r"\pL"), odd.str.contains(".", literal=True)
+    if lettered.sum() > 1 or (~lettered & ~decimal).any():
+        return True
+    if not (~lettered).any():
+        return False
+    # Amounts that a mainframe padded all have as many decimals, and seldom repeat.
+    decimals = written.str.extract(r"\.(\d+)$").str.len_bytes()
+    return decimals.n_unique() > 1 or written.n_unique() < len(written) / 5
+
+
 def _are_dates(written: pl.Series) -> bool:
     if not _mostly(written, DATE_START):
+        return False
+    if _mostly(written, _VERSION) and written.str.extract(r"^(\d+)").n_unique() <= _FEW_RELEASES:
+        return False
+    if _mostly(written, r"^\d{4}\D\d\d?$") and not _mostly(written, "^(19|20)"):
         return False
     return max(map(pl.Series.count, date_readings(written).values())) >= _MOSTLY * len(written)
 

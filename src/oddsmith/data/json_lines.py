@@ -14,7 +14,7 @@ from oddsmith.errors import DataError
 
 
 def json_pieces(path: Path, reading: Reading) -> Iterator[Source]:
-    with as_utf8(path, reading.encoding) as file:
+    with as_utf8(path, reading.encoding, reading.tell) as file:
         start, names = 0, list[str]()
         while (piece := file.read(PIECE_BYTES) + file.readline()).strip() or not start:
             if piece.lstrip().startswith(b"["):

@@ -81,6 +81,8 @@ def natural(labels: pl.Series) -> pl.Series:
     """Labels from a text file as numbers or booleans, where writing them back changes nothing."""
     if labels.dtype == pl.String:
         distinct = labels.drop_nulls().unique()
+        if not distinct.str.strip_chars().equals(distinct):
+            return natural(labels.str.strip_chars())
         if distinct.is_in(["true", "false"]).all():
             return labels == "true"
         for dtype in (pl.Int64, pl.Float64):

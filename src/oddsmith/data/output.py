@@ -5,20 +5,23 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from oddsmith.data.files import JSON_LINES, PARQUET
-from oddsmith.data.frames import require_column
-from oddsmith.data.references import EXPORTS
+from oddsmith.data.exports import EXPORTS
+from oddsmith.data.files import JSON_LINES, ending
+from oddsmith.data.frames import require_column, without_patterns
+from oddsmith.data.parquet import PARQUET
 from oddsmith.data.workbooks import WORKBOOKS
 from oddsmith.errors import OddsmithError
 
 _FORMULA = r"^(?:[=@\t\r]|[-+].*[^\d.,\s-])"
+_TOKEN = r"^[-+][\w+/=-]*$"
 
 
 @contextmanager
@@ -39,12 +42,27 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
         ) from None
 
 
-def require_writable(path: Path, *inputs: Path) -> None:
-    """Fail now, before long work, if `path` cannot be written or would replace an input."""
-    if any(path.resolve() == other.resolve() for other in inputs):
-        raise OddsmithError(
-            f"{path} is named twice, and would be overwritten. Choose another file."
-        )
+def require_writable(path: Path, *inputs: Path | None, is_model: bool = False) -> None:
+    """Fail now, before long work, if `path` cannot be written or would replace an input.
+
+    Only a model may replace a model.
+    """
+    if not is_model and path.is_file() and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if "model.json" in archive.namelist():
+                raise OddsmithError(f"{path} is a model, and would be lost. Choose another file.")
+    for other in filter(None, inputs):
+        # On some disks, names that differ in letter case are one file.
+        both_exist = path.exists() and other.exists()
+        if path.resolve() == other.resolve() or (both_exist and path.samefile(other)):
+            raise OddsmithError(
+                f"{path} is named twice, and would be overwritten. Choose another file."
+            )
+        if path.resolve().is_relative_to(other.resolve()) and ending(path) in PARQUET:
+            raise OddsmithError(
+                f"{path} is in the input folder {other}, so it would replace or join the input. "
+                "Choose a file outside it."
+            )
     with _scratch_beside(path):
         pass
 
@@ -70,38 +88,45 @@ def beside(frame: pl.DataFrame, keep: Sequence[str], made: pl.DataFrame) -> pl.D
     return pl.DataFrame([*renamed, *made])
 
 
-def write_table(frame: pl.DataFrame, path: Path, header: bool = True, separator: str = ",") -> None:
+def write_table(frame: pl.DataFrame, path: Path) -> None:
     """Parquet, JSON Lines or CSV, by the file's ending."""
-    write_pieces([frame], path, header, separator)
+    write_pieces([frame], path)
 
 
 def write_pieces(
-    frames: Iterable[pl.DataFrame], path: Path, header: bool = True, separator: str = ","
+    frames: Iterable[pl.DataFrame],
+    path: Path,
+    header: bool = True,
+    separator: str = ",",
+    ids: Collection[str] = (),
 ) -> int:
-    """As `write_table`, holding one piece at a time. Returns the number of rows."""
-    ending, rows = require_table(path), 0
-    separator = "\t" if ending == ".tsv" else separator
+    """As `write_table`, holding one piece at a time. Returns the number of rows.
+
+    The columns `ids` must match another file's, so they are guarded only where they could run.
+    """
+    form, rows = require_table(path), 0
+    separator = "\t" if form == ".tsv" else separator
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with replacing(path) as scratch:
-        if ending in PARQUET:
+        if form in PARQUET:
             return _write_parquet(frames, scratch)
         with opener(scratch, "wb") as file:
             for frame in frames:
                 for piece in list(frame.iter_slices(2**18)) or [frame]:
-                    if ending in JSON_LINES:
-                        text = piece.write_ndjson()
+                    if form in JSON_LINES:
+                        text = without_patterns(piece, undo=True).write_ndjson()
                     else:
-                        text = _inert(piece).write_csv(include_header=header, separator=separator)
+                        guarded = without_patterns(_inert(piece, ids), undo=True)
+                        text = guarded.write_csv(include_header=header, separator=separator)
                     file.write(text.encode())
                     header, rows = False, rows + piece.height
     return rows
 
 
 def require_table(path: Path) -> str:
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    if ending in (*WORKBOOKS, *EXPORTS):
+    if ending(path) in (*WORKBOOKS, *EXPORTS):
         raise OddsmithError(f"Cannot write a table as {path}. End it in .csv, .parquet or .jsonl.")
-    return ending
+    return ending(path)
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> int:
@@ -109,7 +134,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> int:
         parts, rows = list[Path](), 0
         for frame in frames:
             parts.append(Path(folder) / str(len(parts)))
-            frame.write_parquet(parts[-1])
+            without_patterns(frame, undo=True).write_parquet(parts[-1])
             rows += frame.height
         if len(parts) == 1:
             shutil.copyfile(parts[0], path)
@@ -119,11 +144,12 @@ def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> int:
     return rows
 
 
-def _inert(frame: pl.DataFrame) -> pl.DataFrame:
+def _inert(frame: pl.DataFrame, ids: Collection[str]) -> pl.DataFrame:
     """Text that a spreadsheet would run gets a leading apostrophe. Numbers stay as they are."""
 
     def quoted(text: pl.Series) -> pl.Series:
         runs = text.str.contains(f"(?s){_FORMULA}") & text.cast(pl.Float64, strict=False).is_null()
+        runs = runs & ~text.str.contains(_TOKEN) if text.name in ids else runs
         return ("'" + text).zip_with(runs.fill_null(False), text)
 
     if nested := [column.name for column in frame if column.dtype.is_nested()]:

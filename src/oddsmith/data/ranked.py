@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from oddsmith.data.exports import RECORD
 from oddsmith.data.output import beside, replacing, write_table
-from oddsmith.data.references import RECORD, as_ris
+from oddsmith.data.references import as_ris
 
 
 def write_ranked(frame: pl.DataFrame, answers: pl.DataFrame, path: Path) -> None:

@@ -1,5 +1,6 @@
 """What each column was taken for at fit, replayed on every row that is scored."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,12 +15,14 @@ from oddsmith.arrays import Array
 from oddsmith.data.ambiguity import settled
 from oddsmith.data.conversion import convert
 from oddsmith.data.frames import find_columns
+from oddsmith.data.identifiers import MOST_ENTITIES
 from oddsmith.data.levels import as_keys, as_levels, by_frequency, key_of, level_of
 from oddsmith.data.spelling import MISSING_MARKS, Spelling, read_each
-from oddsmith.data.table import Feature, Kind, Table
+from oddsmith.data.table import UNMODELLED, Feature, Kind, Table
 from oddsmith.data.times import as_times
 from oddsmith.errors import AbsentColumnError, listed
 from oddsmith.execution import each
+from oddsmith.masking import IDENTIFIER, is_identifier, last_four, masked
 
 _TRUTH = {"true": ("yes", "y", "t", "1"), "false": ("no", "n", "f", "0")}
 _MOST_RANKED_LEVELS = 255
@@ -39,10 +42,22 @@ class Column:
     trend: int = 0
 
     @classmethod
-    def of_levels(cls, values: pl.Series, exact: bool) -> Self:
-        """A column with no value at all is ignored."""
-        levels = by_frequency(as_keys(values) if exact else as_levels(values))
-        return cls(values.name, "level" if levels else "ignored", levels, exact)
+    def of_levels(cls, values: pl.Series, exact: bool, with_identifiers: bool) -> Self:
+        """A column with no value at all is ignored. An identifier that is left out is unseen."""
+        levels = pl.Series(
+            by_frequency(as_keys(values) if exact else as_levels(values)), dtype=pl.String
+        )
+        kept = levels if with_identifiers else levels.filter(~levels.str.contains(IDENTIFIER))
+        return cls(values.name, "level" if len(kept) else "ignored", kept.to_list(), exact)
+
+    @cached_property
+    def is_private(self) -> bool:
+        """An entity that names people, and is in the model because the user or recipe asked."""
+        many = len(self.levels) > MOST_ENTITIES
+        return self.exact and (many or any(map(is_identifier, self.levels)))
+
+    def shown(self, level: str) -> str:
+        return last_four(level) if self.is_private or is_identifier(level) else level
 
     @cached_property
     def codes(self) -> dict[str, float]:
@@ -105,7 +120,7 @@ class Schema:
 
     @cached_property
     def modelled(self) -> list[Column]:
-        return [column for column in self.columns if column.kind not in ("id", "ignored")]
+        return [column for column in self.columns if column.kind not in UNMODELLED]
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -142,6 +157,20 @@ class Schema:
         if feature.name.startswith("year-month("):
             return str(np.datetime64(int(value), "M"))
         return f"{value:.0f}" if value == round(value) else str(np.float32(value))
+
+    def shown(self, feature: Feature, value: float) -> str:
+        """`written`, for a screen or a page."""
+        written = self.written(feature, value)
+        if not value < feature.levels:
+            return written
+        return next(c for c in self.columns if c.name == feature.name).shown(written)
+
+    def masked(self, text: str) -> str:
+        """A name such as `card = 4242 and hour = 3`, for a screen or a page."""
+        for column in (column for column in self.columns if column.is_private):
+            named = rf"(?<={re.escape(column.name)} = ).+?(?= and \S.* = |$)"
+            text = re.sub(named, lambda found: last_four(found[0]), text)
+        return masked(text)
 
     def spelling_of(
         self, frame: pl.DataFrame, option: Spelling, also: Mapping[str, Kind] | None = None

@@ -1,6 +1,6 @@
 """Rows as they were written, and where each came from."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ class Reading:
 
     `names` is for a file with no header; `["auto"]` numbers its columns. Columns for which
     `may_parse` holds may arrive as numbers, and all others of a text file arrive as written.
+    Files that are read together may differ in columns for which `is_needed` does not hold.
     """
 
     names: Sequence[str] = ()
@@ -31,11 +32,23 @@ class Reading:
     spelling: Spelling = field(default_factory=Spelling)
     may_parse: Callable[[str], bool] = lambda _: False
     tell: Callable[[str], None] = lambda _: None
+    is_needed: Callable[[str], bool] = lambda _: True
+
+    def tell_of(self, path: Path, notes: Iterable[str]) -> None:
+        for note in notes:
+            self.tell(f"In {path}: {note}")
+
+    def needing(self, names: Collection[str | None], *, but: bool = False) -> "Reading":
+        return replace(self, is_needed=_among(names, but))
 
     def parsing(self, names: Collection[str | None], *, but: bool = False) -> "Reading":
         """Numbers may be parsed in the named columns, or with `but`, in all the others."""
-        folded = {folded_name(name) for name in names if name}
-        return replace(self, may_parse=lambda n: (folded_name(n) in folded) != but)
+        return replace(self, may_parse=_among(names, but))
+
+
+def _among(names: Collection[str | None], but: bool) -> Callable[[str], bool]:
+    folded = {folded_name(name) for name in names if name}
+    return lambda name: (folded_name(name) in folded) != but
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,7 @@ class Source:
     """`ends` says where each file's rows end. `rows` has each row's place among those, unless
     they run on from `start`; `lines` has its line in a text file.
 
-    Columns in `aside` are not modelled unless the user asks. `hint` is for an absent column.
+    `hint` is for an absent column.
     """
 
     frame: pl.DataFrame
@@ -51,7 +64,6 @@ class Source:
     lines: Array | None = None
     rows: Array | None = None
     start: int = 0
-    aside: Sequence[str] = ()
     hint: str = ""
 
     def __len__(self) -> int:
@@ -75,7 +87,7 @@ class Source:
             except UnreadableError as error:
                 if len(error.rows) == frame.height:
                     raise
-                reading.tell(f"Skipped {self._named(error.rows)} with cells that cannot be read.")
+                reading.tell(f"Skipped {self.named(error.rows)} with cells that cannot be read.")
                 kept = np.setdiff1d(np.arange(frame.height), error.rows)
                 return self.taking(kept).sound(check, reading)
         return self
@@ -91,7 +103,7 @@ class Source:
                 if error.row is not None:
                     error.file, error.row, error.line = self._place(error.row)
                 if isinstance(error, UnreadableError):
-                    error.problem += f" Or leave out {self._named(error.rows)} with {SKIP}."
+                    error.problem += f" Or leave out {self.named(error.rows)} with {SKIP}."
                 if isinstance(error, AbsentColumnError) and self.hint:
                     error.problem += f" {self.hint}"
             raise
@@ -104,7 +116,7 @@ class Source:
         path = next((path for path, end in self.ends if row < end), self.ends[-1][0])
         return str(path), row - first, line
 
-    def _named(self, rows: Sequence[int]) -> str:
+    def named(self, rows: Iterable[int]) -> str:
         places = [self._place(row) for row in rows]
         numbers = [line or row + 1 for _, row, line in places]
         files = ", ".join(dict.fromkeys(file for file, _, _ in places))
@@ -116,6 +128,10 @@ def counted(numbers: Sequence[int], unit: str = "line") -> str:
     """Such as "2 rows (lines 7, 90)"."""
     plural = "s" * (len(numbers) > 1)
     return f"{len(numbers):,} row{plural} ({unit}{plural} {listed(numbers, 20)})"
+
+
+def empty_rows_note(lines: Sequence[int]) -> list[str]:
+    return [f"Passed over {counted(lines)} with no value at all."] if lines else []
 
 
 def joined(parts: Sequence[Source]) -> Source:
@@ -140,3 +156,12 @@ def joined(parts: Sequence[Source]) -> Source:
         lines=np.concatenate(lines) if len(lines) == len(parts) else None,
         rows=np.concatenate(rows) if rows else None,
     )
+
+
+def held_bytes(frame: pl.DataFrame) -> int:
+    """Polars' own estimate leaves out the 16 bytes that each string takes."""
+    return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
+
+
+def unreadable(error: BaseException) -> DataError:
+    return DataError(f"the file cannot be read ({str(error).splitlines()[0]}). Save it again.")

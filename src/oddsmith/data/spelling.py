@@ -9,6 +9,7 @@ import polars as pl
 
 from oddsmith.data.frames import folded_name
 from oddsmith.errors import OddsmithError, UnreadableError, listed
+from oddsmith.masking import masked
 
 Decimal = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -28,6 +29,8 @@ TimeUnit = Literal[
 MISSING_MARKS = [
     *("", "-", "--", ".", "?", "\u2013", "\u2014", "\\n", "<na>", "na", "n/a", "n.a.", "nan"),
     *("nat", "nil", "none", "null", "missing", "#n/a", "#na", "#null!", "#div/0!", "#value!"),
+    *("#ref!", "#name?", "#num!", "0000-00-00", "0000-00-00 00:00:00"),
+    *(f".{letter}" for letter in "_abcdefghijklmnopqrstuvwxyz"),  # As in SAS and Stata.
 ]
 
 
@@ -83,7 +86,7 @@ def require_read(written: pl.Series, read: pl.Series, what: str, remedy: str = "
     if failed.any():
         row = first_row(failed)
         error = UnreadableError(
-            f"{written[row][:60]!r} cannot be read as {what} ({failed.sum():,} of "
+            f"{masked(written[row])[:60]!r} cannot be read as {what} ({failed.sum():,} of "
             f"{len(written):,} rows are like this). Correct or empty those cells, or fit with "
             f"--type {written.name}:level if the column holds categories.{remedy}",
             written.name,

@@ -8,7 +8,9 @@ import numpy as np
 from oddsmith.arrays import Array
 from oddsmith.recipes.schema import Role
 
-Kind = Literal["number", "level", "date", "text", "id", "ignored"]
+Kind = Literal["number", "level", "date", "text", "entity", "id", "ignored"]
+UNMODELLED = ("entity", "id", "ignored")
+"""An `entity` could identify a person, so only history features read it."""
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from oddsmith.data.delimited import read_cells
 from oddsmith.data.frames import find_column
 from oddsmith.data.labels import Classes
 from oddsmith.data.levels import as_keys, as_levels
-from oddsmith.data.output import write_table
+from oddsmith.data.output import write_pieces
 from oddsmith.data.source import Source
 from oddsmith.data.spelling import first_row
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, OddsmithError
 
 _PROBABILITY_WORDS = ("prob", "score")
 
@@ -46,12 +46,20 @@ class Template:
     def wants_probabilities(self) -> bool:
         """Whether its sample answers are fractions, or its header says so."""
         answers = self.cells.to_series(-1)
-        fractions = (answers.cast(pl.Float64, strict=False) % 1 > 0).any()
-        return fractions or any(word in answers.name.lower() for word in _PROBABILITY_WORDS)
+        numbers = answers.cast(pl.Float64, strict=False)
+        if (numbers % 1 > 0).any() or any(w in answers.name.lower() for w in _PROBABILITY_WORDS):
+            return True
+        if answers.n_unique() == 1 and (numbers[0] is not None or not answers[0]):
+            raise OddsmithError(
+                f"Every sample answer in the template is {answers[0] or 'empty'}, which does not "
+                "say what it wants. Add --answer probability or --answer decision."
+            )
+        return False
 
     def write(self, answers: pl.Series, path: Path) -> None:
         answers = answers.gather(self.order).alias(self.cells.columns[-1])
-        write_table(self.cells.with_columns(answers), path, self.has_header, self.separator)
+        filled, ids = self.cells.with_columns(answers), self.cells.columns[:-1]
+        write_pieces([filled], path, self.has_header, self.separator, ids)
 
     def spelled(self, classes: Classes) -> Classes:
         """The labels as the template writes them, where it shows both or shows Python's True."""

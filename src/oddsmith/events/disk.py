@@ -19,10 +19,10 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.files import ParquetPiece, held_bytes
 from oddsmith.data.frames import require_column
 from oddsmith.data.levels import as_keys
-from oddsmith.data.source import Source
+from oddsmith.data.parquet import ParquetPiece
+from oddsmith.data.source import Source, held_bytes
 from oddsmith.errors import DataError, OddsmithError, listed
 from oddsmith.events.engine import families_of
 from oddsmith.events.grouping import arranged

@@ -155,7 +155,9 @@ def embed(
     settings = validated(asked, Embedding, "The embedding")
     log = as_frame(log)
     frame = pl.DataFrame([require_column(log, name, "the embedding") for name in columns])
-    schema = Schema([Column.of_levels(values, exact=True) for values in frame])
+    schema = Schema(
+        [Column.of_levels(values, exact=True, with_identifiers=True) for values in frame]
+    )
     if len(schema.modelled) < len(columns):
         raise OddsmithError("A column to embed is empty. Choose columns that have values.")
     table = schema.encode(frame)

@@ -103,6 +103,8 @@ class LiveLog:
             as_typed = kind is not None and (use == "code" or kind in ("number", "date"))
             try:
                 value = (typed if as_typed else record)[column]
+                if isinstance(value, list | dict):
+                    raise TypeError
                 if use == "code":
                     event[name] = _key(kind, value, record.get(column))
                 elif value is None or kind == "date":
@@ -111,7 +113,7 @@ class LiveLog:
                     event[name] = float(steadied(np.array(float(value))))
             except (KeyError, TypeError, ValueError):
                 raise DataError(
-                    "the history features need a value here. Give one.", column
+                    "the history features need a single value here. Give one.", column
                 ) from None
         return event
 
@@ -166,7 +168,9 @@ class LiveLog:
         rows = [row for row in range(*span) if row not in self._claimed]
         if not rows:
             return None
-        own = self._reader.read(as_row(record, self._past.columns), Spelling(), labelled=False)
+        # A field that only tells events apart may hold anything, and must not stop this one.
+        plain = {n: str(v) if isinstance(v, list | dict) else v for n, v in record.items()}
+        own = self._reader.read(as_row(plain, self._past.columns), Spelling(), labelled=False)
         place = int(self._reader.merge([self._past[rows], own])[1][0])
         return rows[place] if place < len(rows) else None
 

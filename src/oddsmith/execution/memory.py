@@ -1,9 +1,11 @@
 """How much memory a job may use."""
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import ByteSize, Field, TypeAdapter
 
 from oddsmith.errors import OddsmithError
 
@@ -14,9 +16,12 @@ def memory_limit() -> int:
 
     limits = [psutil.virtual_memory().total, *_container_limits()]
     if asked := os.environ.get("ODDSMITH_MEMORY"):
-        if not (size := re.fullmatch(r"(\d+(?:\.\d+)?) *([mgt])i?b?", asked.strip().lower())):
-            raise OddsmithError(f"ODDSMITH_MEMORY is {asked!r}. Write it like 8GB or 500MB.")
-        limits.append(int(float(size[1]) * {"m": 1e6, "g": 1e9, "t": 1e12}[size[2]]))
+        try:
+            limits.append(TypeAdapter(Annotated[ByteSize, Field(ge=10**6)]).validate_python(asked))
+        except ValueError:
+            raise OddsmithError(
+                f"ODDSMITH_MEMORY is {asked!r}. Write it like 8GB or 500MB."
+            ) from None
     return min(limits)
 
 

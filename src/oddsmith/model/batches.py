@@ -57,7 +57,7 @@ class Batch:
             return beside(frame, self.keep, made)
 
     def pieces(self) -> Generator[tuple[Source, Rows]]:
-        model, reading = self.model, self.reading
+        model, reading = self.model, self.reading.needing([*self.model.needs, *self.keep])
         if not self.whole:
             numbers, kept = model.schema.plain_numbers, set(map(folded_name, self.keep))
             reading = reading.parsing([name for name in numbers if folded_name(name) not in kept])

@@ -1,12 +1,11 @@
 """The model file: a zip of `model.json` and plain `.npy` arrays. Opening one runs no code."""
 
-import io
 import json
-import math
 import zipfile
 import zlib
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,6 +30,7 @@ _DAMAGE = (
     ValueError,
     TypeError,
     RuntimeError,
+    MemoryError,
 )
 
 
@@ -59,11 +59,18 @@ def save_state(state: object, path: Path) -> None:
         replacing(path) as scratch,
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        archive.writestr("format.json", json.dumps({"product": "oddsmith", "format": FORMAT}))
         archive.writestr("model.json", described)
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=array.nbytes > 2**30) as entry:
                 np.save(entry, np.ascontiguousarray(array), allow_pickle=False)
+        stated = {"product": "oddsmith", "format": FORMAT, "checksum": _checksum(archive)}
+        archive.writestr("format.json", json.dumps(stated))
+
+
+def _checksum(archive: zipfile.ZipFile) -> str:
+    """Of the entries' own checksums, which are tested as each is read."""
+    entries = sorted((entry.filename, entry.CRC, entry.file_size) for entry in archive.infolist())
+    return sha256(json.dumps([e for e in entries if e[0] != "format.json"]).encode()).hexdigest()
 
 
 def load_state(kind: type[State], path: Path) -> State:
@@ -74,7 +81,10 @@ def _load(kind: type[State], path: Path) -> tuple[State, int]:
     try:
         with zipfile.ZipFile(path) as archive:
             version, fetch = _supported_format(archive, path), partial(_read_array, archive)
-            return _adapter(kind).validate_json(archive.read("model.json"), context=fetch), version
+            state = _adapter(kind).validate_json(archive.read("model.json"), context=fetch)
+        for member in state.members if isinstance(state, Model) else []:
+            member.require_sound()
+        return state, version
     except ModelFileError:
         raise
     except PermissionError:
@@ -94,28 +104,20 @@ def _supported_format(archive: zipfile.ZipFile, path: Path) -> int:
             f"{path} would unpack to {size / 2**30:,.1f} GiB, more than any model of its size. "
             "Restore it from a copy, or fit the model again."
         )
-    version = json.loads(archive.read("format.json"))["format"]
-    if version > FORMAT:
+    stated = json.loads(archive.read("format.json"))
+    if (version := stated["format"]) > FORMAT:
         raise ModelFileError(
             f"{path} is in format {version}, from a newer oddsmith; this one reads up to format "
             f"{FORMAT}. Upgrade oddsmith."
         )
+    if "checksum" in stated and stated["checksum"] != _checksum(archive):
+        raise ValueError("it was changed after it was saved")
     return version
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
-    content = archive.read(name)
-    start = 10 + int.from_bytes(content[8:10], "little")
-    shape, dtype = _described(content[:start])
-    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(content) - start:
-        raise ValueError(f"{name} is not a whole array of numbers")
-    return np.frombuffer(content, dtype, offset=start).reshape(shape).copy()
-
-
-@lru_cache(256)  # Parsing a header takes longer than reading most arrays, and folds repeat them.
-def _described(header: bytes) -> tuple[tuple[int, ...], np.dtype]:
-    np.lib.format.read_magic(stream := io.BytesIO(header))
-    shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
-    if by_column:
-        raise ValueError("an array is stored by column")
-    return shape, dtype
+    with archive.open(name) as entry:
+        array = np.lib.format.read_array(entry, allow_pickle=False)
+        if array.dtype.kind not in "biuf" or entry.read(1):
+            raise ValueError(f"{name} is not a whole array of numbers")
+    return np.ascontiguousarray(array)

@@ -59,6 +59,15 @@ class Member:
     def log_odds(self, inputs: Table) -> Array:
         return self._scorer(inputs)
 
+    def require_sound(self) -> None:
+        """Raises ValueError where a file holds numbers that no fit leaves."""
+        for part in self.parts:
+            arrays = (v for v in vars(part.predictor).values() if isinstance(v, np.ndarray))
+            if np.isnan(part.offset) or any(np.isnan(array).any() for array in arrays):
+                raise ValueError(f"the member {self.name} holds NaN")
+            if isinstance(part.predictor, Forest):
+                part.predictor.require_sound(len(part.columns))
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_scorer"}
 

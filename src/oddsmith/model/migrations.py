@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.data.references import are_references
+from oddsmith.data.frames import reference_columns
 from oddsmith.data.spelling import Spelling, TimeUnit
 from oddsmith.data.times import FEW_YEARS
 from oddsmith.decisions.guarantees import withheld
@@ -19,7 +19,7 @@ def migrated(model: Model, version: int) -> Model:
     """Format 2 only added settings with defaults."""
     if version >= 3:
         return model
-    doubt = SCREENED if are_references([column.name for column in model.schema.columns]) else ""
+    doubt = SCREENED if reference_columns([column.name for column in model.schema.columns]) else ""
     cut, rule, weights = model.cut, parse_rule(model.cut.rule), model.validation.weights
     if rule.kind in ("recall", "precision") and doubt:
         cut = replace(cut, note=withheld(rule, doubt))
@@ -66,7 +66,11 @@ def _request(model: Model) -> Request:
         model.target,
         ignore=[c.name for c in columns if c.kind == "ignored" and c.name not in (group, weight)],
         monotone={column.name: column.trend for column in columns if column.trend},
-        types={c.name: c.kind for c in columns if c.kind != "ignored" and c.name != time},
+        types={
+            c.name: c.kind
+            for c in columns
+            if c.kind != "ignored" and not c.exact and c.name != time
+        },
         group=group,
         weight=weight,
         time=time,

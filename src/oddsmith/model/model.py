@@ -93,6 +93,12 @@ class Model:
         return self.history.reader(self.schema, self.target, self.classes)
 
     @property
+    def needs(self) -> list[str]:
+        """The columns without which a row cannot be scored."""
+        names = [column.name for column in self.schema.modelled] + self.cut.cost_columns
+        return names + ([self.log_reader.time, *self.log_reader.needed] if self.history else [])
+
+    @property
     def looks_ahead(self) -> bool:
         return bool(self.history and any(one.looks_ahead for one in self.history.specs))
 

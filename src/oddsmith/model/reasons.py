@@ -19,6 +19,7 @@ from oddsmith.recipes import event_features as spec
 
 MOST_REASONS = 50
 _LEAST_PUSH = math.log(1.005)
+_SHORTEST_CARD = 1e14  # Models from before format 3 took card numbers for amounts.
 _EVENT_WORDS = {
     "running-count": "the number of earlier events {same}",
     "window-count": "the number of events {same}{within}",
@@ -115,6 +116,10 @@ class Reasons:
             factor = math.exp(min(parts[row, cause], 30))
             times = f"{factor:,.{2 if factor < 1.15 else 1 if factor < 100 else 0}f}"
             shown = _duration(value) if isinstance(event, SPANS) else _shown(value, bool(event))
+            if not event and shown != "missing":
+                column = model.schema.modelled[cause]
+                is_amount = column.kind == "number" and abs(value) < _SHORTEST_CARD
+                shown = shown if is_amount else column.shown(shown)
             own = [names[n] for n in texts] if cause in texts else [name]
             if worded := next((self.wording[n] for n in own if n in self.wording), None):
                 return re.sub(

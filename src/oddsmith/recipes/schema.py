@@ -84,11 +84,17 @@ class Embedding(Section):
 class Events(Section):
     required: bool = False
     lookahead: bool = False
+    raw_entities: bool = False
     ties: Ties = "apart"
     propose: list[Proposal] = []
     keep: PositiveInt = 16
     features: list[EventFeature] = []
     embeddings: list[Embedding] = []
+
+    @property
+    def keeps_entities(self) -> bool:
+        """Whether entities that name people are levels of the model. Embeddings need that."""
+        return self.raw_entities or bool(self.embeddings)
 
     @model_validator(mode="after")
     def _looks_ahead_only_if_it_may(self) -> Self:

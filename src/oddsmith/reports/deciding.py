@@ -9,10 +9,9 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import amounts, convert
-from oddsmith.data.frames import require_column
+from oddsmith.data.frames import reference_columns, require_column
 from oddsmith.data.labels import UNLABELLED, Classes, Label, find_classes
 from oddsmith.data.levels import group_numbers
-from oddsmith.data.references import are_references
 from oddsmith.data.spelling import Spelling, first_row
 from oddsmith.data.times import Clock, as_times
 from oddsmith.decisions import Cut, Rule, Simulation, choose_cut, curve, parse_rule
@@ -114,7 +113,7 @@ def decide(
     """The cut for `batch`, and an account of it. `batch` may be `known` itself."""
     new, options = None if batch is known else batch.scores, {"method": method, "seed": seed}
     if labelled := known.labelled:
-        doubt = SCREENED if are_references(known.frame.columns) and not random_sample else ""
+        doubt = SCREENED if reference_columns(known.frame.columns) and not random_sample else ""
         cut, flagged = judged_cut(rule, labelled, doubt, new, **options)
     else:
         given = known.scores, None, known.weights

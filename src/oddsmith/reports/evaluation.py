@@ -8,7 +8,8 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import amounts
-from oddsmith.data.frames import find_column, require_column
+from oddsmith.data.frames import find_column, folded_name, require_column
+from oddsmith.data.identifiers import holds_identifiers
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.levels import group_numbers
 from oddsmith.data.spelling import Spelling
@@ -101,7 +102,9 @@ def evaluate(
         "period_column": None if times is None else times.name,
         "periods": [] if times is None else groups.by_period(scored, times),
         "by": by,
-        "groups": [] if values is None else groups.by_value(scored, values),
+        "groups": []
+        if values is None
+        else groups.by_value(scored, values, _is_private(model, values)),
         "notes": notes,
     }
     return result, evidence
@@ -186,3 +189,8 @@ def _drawn(labels: Array, most: int) -> tuple[Array, Array]:
         worth[labels[rows[:1]]] = len(rows) / max(len(drawn[-1]), 1)
     rows = np.sort(np.concatenate(drawn))
     return rows, worth[labels[rows]]
+
+
+def _is_private(model: Model, values: pl.Series) -> bool:
+    own = (c for c in model.schema.columns if folded_name(c.name) == folded_name(values.name))
+    return any(c.is_private or c.kind in ("entity", "id") for c in own) or holds_identifiers(values)

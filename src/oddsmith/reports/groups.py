@@ -12,6 +12,7 @@ from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.levels import as_levels, by_frequency
 from oddsmith.decisions import curve
 from oddsmith.decisions.metrics import auc
+from oddsmith.masking import last_four, masked
 
 CAVEAT = "Differences between groups are a diagnostic to look into, and not a legal verdict."
 GROUP_FIGURES = {
@@ -80,11 +81,11 @@ def by_period(scored: Scored, times: pl.Series) -> list[dict[str, Any]]:
     return scored.of_each(starts.dt.strftime(layout).fill_null("missing"), [*order, "missing"])
 
 
-def by_value(scored: Scored, values: pl.Series) -> list[dict[str, Any]]:
+def by_value(scored: Scored, values: pl.Series, is_private: bool) -> list[dict[str, Any]]:
     """A number with many values is cut in fifths. Past the largest groups, the rest are pooled."""
     numbers = (
         values.cast(pl.Float64, strict=False)
-        if values.dtype.is_numeric() or values.dtype == pl.String
+        if (values.dtype.is_numeric() or values.dtype == pl.String) and not is_private
         else None
     )
     if (
@@ -101,9 +102,10 @@ def by_value(scored: Scored, values: pl.Series) -> list[dict[str, Any]]:
     order = by_frequency(levels)[:_MOST_GROUPS]
     spelled = values.cast(pl.String).fill_null("missing")
     shown = [spelled[int((levels == level).arg_max() or 0)] for level in order]
-    return scored.of_each(
-        levels.replace_strict(order, shown, default="all others"), [*shown, "all others"]
-    )
+    names = levels.replace_strict(order, shown, default="all others")
+    hidden = dict(zip(shown, map(last_four if is_private else masked, shown), strict=True))
+    found = scored.of_each(names, [*shown, "all others"])
+    return [one | {"group": hidden.get(one["group"], one["group"])} for one in found]
 
 
 def bin_names(edges: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """What drives a model, as plain tables: importance, effects, and single trees."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,13 +43,15 @@ def drivers(model: Model) -> dict[str, Any]:
             (titles[n], _effect(model, model.features[n], columns[n]))
             for n in shown[:_MOST_EFFECTS]
         ],
-        "levels": model.profile.levels,
+        "levels": [
+            replace(one, name=model.schema.masked(one.name)) for one in model.profile.levels
+        ],
     }
 
 
 def _written(model: Model, feature: Feature, value: float) -> str:
     if feature.nature == "date" or (feature.levels and feature.sources == (feature.name,)):
-        return model.schema.written(feature, value)
+        return model.schema.shown(feature, value)
     if feature in model.ratios:
         value /= max(1 - abs(value), 1e-9)  # It is kept as a share of the two.
     return f"{value:,.0f}" if 10_000 <= abs(value) < 1e12 else f"{value:.4g}".replace("e+0", "e")
@@ -75,7 +78,6 @@ def trees(model: Model) -> dict[str, Any] | None:
             and isinstance(forest := member.parts[0].predictor, Forest)
             and not forest.averaged
         ):
-            forest.require_sound(len(member.parts[0].columns))
             features = [model.features[column] for column in member.parts[0].columns]
             first, last = (_node(model, forest, features, int(forest.roots[n]), 0) for n in (0, -1))
             return {"member": member.name, "count": len(forest.roots), "first": first, "last": last}
@@ -106,7 +108,8 @@ def _node(
         test = f"≤ {_written(model, feature, threshold if abs(threshold) > 1e-30 else 0)}"
     yes, no = (_node(model, forest, features, child, depth + 1) for child in children)
     return {
-        "test": f"{feature.name} {test}" + ", or missing" * (not missing_right),
+        "test": f"{model.schema.masked(feature.name)} {test}"
+        + ", or missing" * (not missing_right),
         "yes": yes,
         "no": no,
     }

@@ -3,16 +3,47 @@
 import json
 import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from oddsmith.errors import OddsmithError
 
+_ENDING = ".events.sqlite"
+
+
+def _mark(fingerprint: str) -> int:
+    return int(fingerprint, 16) % (2**31 - 1) + 1
+
+
+def usual_state(model_file: Path, fingerprint: str) -> Path:
+    """The file beside the model. If the model was renamed, its events now follow it."""
+    state = model_file.with_name(model_file.name + _ENDING)
+    for other in [] if state.exists() else sorted(model_file.parent.glob(f"*{_ENDING}")):
+        if other.with_name(other.name.removesuffix(_ENDING)).exists():
+            continue
+        try:  # Closing also moves the write-ahead log into the file.
+            with closing(sqlite3.connect(other, 1)) as database:
+                (mark,) = database.execute("PRAGMA application_id").fetchone()
+        except sqlite3.Error:
+            mark = 0
+        if mark == _mark(fingerprint):
+            return other.rename(state)
+        if not mark:
+            raise OddsmithError(
+                f"{other} holds the events of a model that is no longer there. If this is that "
+                f"model, add --state {other}. If not, add --state {state}."
+            )
+    return state
+
 
 class Journal:
-    """A request's records are written in one transaction. Only one process may hold the file."""
+    """A request's records are written in one transaction. Only one process may hold the file.
 
-    def __init__(self, path: Path) -> None:
+    The file is marked with the `fingerprint` of the model that last used it.
+    """
+
+    def __init__(self, path: Path, fingerprint: str) -> None:
         try:
             path.touch(0o600)
             self._database = sqlite3.connect(path, 1, isolation_level=None, check_same_thread=False)
@@ -20,7 +51,8 @@ class Journal:
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
                 "PRAGMA synchronous = FULL; BEGIN IMMEDIATE;"
                 "CREATE TABLE IF NOT EXISTS requests"
-                " (number INTEGER PRIMARY KEY, key TEXT UNIQUE, records TEXT NOT NULL); COMMIT;"
+                " (number INTEGER PRIMARY KEY, key TEXT UNIQUE, records TEXT NOT NULL);"
+                f"PRAGMA application_id = {_mark(fingerprint)}; COMMIT;"
             )
         except (sqlite3.Error, OSError) as error:
             raise OddsmithError(

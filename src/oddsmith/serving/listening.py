@@ -47,6 +47,8 @@ def run(
     service.warm_up()
     app = make_app(service, token, host)
     gc.freeze()  # A full collection of the libraries' objects would stall requests.
+    for note in service.notes:
+        tell(note)
     tell(f"Serving on http://{f'[{host}]' if ':' in host else host}:{number}")
     try:
         uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([port])

@@ -27,6 +27,8 @@ _REFUSALS = {
 def score_operation(model: Model) -> dict[str, Any]:
     """Level values come from the training data, so none is listed."""
     fields = {column.name: _KINDS[column.kind] for column in model.schema.modelled}
+    for name in model.log_reader.needed if model.history else []:
+        fields.setdefault(name, _KINDS["level"])
     if model.schema.time:
         fields[model.schema.time] = {"type": "string", "format": "date-time"}
     fields |= {name: {"type": "number", "minimum": 0} for name in model.cut.cost_columns}

@@ -30,19 +30,37 @@ class Service:
             )
         self.model, self._scorer = model, LiveScorer(model, logs)
         self._reasons, self._lock = Reasons(model, 1, wording), Lock()
-        self._journal = Journal(state) if model.history else None
+        self._journal = Journal(state, model.origin.fingerprint) if model.history else None
         self._rows: dict[str, list[int]] = {}
         fields = [column.name for column in model.schema.columns if column.kind != "ignored"]
         fields += [*model.cut.cost_columns, *(model.log_reader.needed if model.history else [])]
         self._fields = set(map(folded_name, fields))
-        try:
-            for key, records in self._journal.requests() if self._journal else []:
-                self._remember(key, self._scorer.checked(records, decide=False))
-        except DataError as error:
+        self.notes = self._replayed(self._journal, state) if self._journal else []
+
+    def _replayed(self, journal: Journal, state: Path) -> list[str]:
+        """A record that cannot be read stays in the file, and is passed over."""
+        schema, needed = self.model.schema, [self.model.schema.time, *self.model.log_reader.needed]
+        # A refitted model may read fields that were not kept, and history does without them.
+        unread = dict.fromkeys(c.name for c in schema.modelled if c.name not in needed)
+        count, errors = 0, []
+        for key, records in journal.requests():
+            checked = []
+            for record in records:
+                own = () if unread.keys() <= record.keys() else set(map(folded_name, record))
+                absent = {n: None for n in unread if own and folded_name(n) not in own}
+                try:
+                    checked += self._scorer.checked([absent | record], decide=False)
+                except DataError as error:
+                    errors.append(error)
+            self._remember(key if len(checked) == len(records) else None, checked)
+            count += len(checked)
+        if len(errors) > max(count, 1):
             self.close()
             raise OddsmithError(
-                f"The events in {state} do not suit this model ({error}). Name another --state."
-            ) from None
+                f"The events in {state} do not suit this model ({errors[0]}). Name another --state."
+            )
+        notes = [f"Keeping events in {state}, which has {count:,}."]
+        return notes + [f"Passed over {len(errors):,} that cannot be read: {e}" for e in errors[:1]]
 
     @property
     def events(self) -> int:

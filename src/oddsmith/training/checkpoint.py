@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from oddsmith import __version__
-from oddsmith.data.files import ParquetPiece
+from oddsmith.data.parquet import ParquetPiece
 from oddsmith.errors import OddsmithError
 from oddsmith.model.file import load_state, save_state
 from oddsmith.model.record import Trial

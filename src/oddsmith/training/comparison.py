@@ -67,6 +67,8 @@ def contenders(names: Sequence[str], trials: int) -> dict[str, Tuned | Recipe]:
     for name in (one for asked in names for one in groups.get(asked, [asked])):
         if name in BASELINES:
             one = BASELINES[name]
+            if one.rank == "xgboost":
+                learner(one.rank)  # If its extra is missing, that is said before any work.
             grid = {setting: Range(choices=values) for setting, values in one.grid.items()}
             search = Search(sampler="grid", metric="f1", space=grid)
             select = Select(method="forward", rank=one.rank, metric="accuracy", patience=5)

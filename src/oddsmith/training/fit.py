@@ -30,7 +30,7 @@ from oddsmith.training.from_files import as_planned
 from oddsmith.training.groundwork import Groundwork, lay_groundwork
 from oddsmith.training.job import Job
 from oddsmith.training.out_of_fold import every_row
-from oddsmith.training.portfolio import Portfolio
+from oddsmith.training.portfolio import INTERRUPTED, Portfolio
 from oddsmith.training.preparation import Prepared, prepare
 from oddsmith.training.profiling import profile_of
 from oddsmith.training.sample import Sample, class_counts
@@ -57,6 +57,10 @@ class Fitted:
     probabilities: Array
     events: pl.DataFrame | None
     immature: Array
+
+    @property
+    def interrupted(self) -> bool:
+        return any(note.startswith(INTERRUPTED) for note in self.model.notes)
 
     def out_of_fold(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Those probabilities, beside the columns that identify, weigh and label each row.

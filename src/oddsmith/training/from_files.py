@@ -27,7 +27,7 @@ def rows_for(job: Job, paths: Sequence[Path], reading: Reading) -> tuple[Source,
     A plan, and a fit that is resumed, draw the rows that they drew before.
     """
     named = [job.target, job.group, job.time, *job.entities, *job.types]
-    reading, recipe = reading.parsing(named, but=True), job.recipe
+    reading, recipe = reading.parsing(named, but=True).needing(job.ignore, but=True), job.recipe
     earlier = recipe.sampling.drawn or drawn_before(job, paths)
     if earlier is None:
         try:
@@ -59,7 +59,6 @@ def as_planned(frame: pl.DataFrame, job: Job) -> tuple[pl.DataFrame, Job]:
 
 def readable(source: Source, job: Job, reading: Reading) -> tuple[Source, Job]:
     """Without the rows that the user asked to skip."""
-    job = replace(job, aside=source.aside)
     sound = source.sound(lambda frame: typed_inputs(frame, job), reading)
     if job.whole and sound.rows is not None:
         job = replace(job, whole=replace(job.whole, rows=sound.rows))

@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.frames import require_column
-from oddsmith.data.references import are_references
+from oddsmith.data.frames import reference_columns, require_column
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, listed
 from oddsmith.events.history import History
 from oddsmith.execution import Deadline, each
 from oddsmith.features.arithmetic import Arithmetic
@@ -84,7 +83,7 @@ def lay_groundwork(
     require_no_leak(sample, trusted, job.seed)
     folds, method = make_folds(sample, job.recipe, rng)
     doubt = _doubt(prepared, sample, job, notes)
-    notes += drift_notes(prepared, sample)
+    notes += drift_notes(prepared, sample) + _identifier_notes(schema, prepared)
     date_levels = bool(job.recipe.encodings and job.recipe.encodings.date_levels)
     calendar = Calendar.fit(sample.table, sample.timeline is not None, date_levels)
     derivations: list[Derivation] = [calendar]
@@ -92,7 +91,10 @@ def lay_groundwork(
         derivations.append(Arithmetic.fit(sample.table, job.recipe.arithmetic))
     derivations = [one for one in derivations if one.features]
 
-    events = job.recipe.events.model_copy(update={"propose": [], "embeddings": []})
+    raw = job.recipe.events.keeps_entities
+    events = job.recipe.events.model_copy(
+        update={"propose": [], "embeddings": [], "raw_entities": raw}
+    )
     table, log, specs = sample.table, None, []
     if prepared.entities or job.recipe.events.features:
         job.progress("Choosing history features")
@@ -148,8 +150,22 @@ def lay_groundwork(
     )
 
 
+def _identifier_notes(schema: Schema, prepared: Prepared) -> list[str]:
+    unused = [
+        c.name for c in schema.columns if c.kind == "entity" and c.name not in prepared.entities
+    ]
+    held = [column.name for column in schema.columns if column.is_private]
+    notes = {
+        f"Left out {listed(unused)}, whose values could identify a person. To learn from their "
+        "past, name them in --entities; to put them in the model, use --type COLUMN:level.": unused,
+        f"The model holds the values of {listed(held)}, which could identify a person. Screens "
+        "and reports mask them, but guard the file as you would the data.": held,
+    }
+    return [note for note, names in notes.items() if names]
+
+
 def _doubt(prepared: Prepared, sample: Sample, job: Job, notes: list[str]) -> str:
-    if (job.screened or are_references(prepared.frame.columns)) and not job.random_sample:
+    if (job.screened or reference_columns(prepared.frame.columns)) and not job.random_sample:
         notes.append(
             "The ranking is useful however these records were chosen. Probabilities and figures "
             "hold only for a random sample of them (--random-sample)."

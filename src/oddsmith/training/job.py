@@ -20,12 +20,10 @@ from oddsmith.training.thinning import Whole
 class Job(Request):
     """`supplied` columns came beside the rows, as `sample_weight` does, and are no part of them.
 
-    Those `aside` are ignored unless `types` names them. `screened` rows are references that someone
-    chose to read. `whole` says what the rows were drawn from, if they are not all there are.
-    Finished work is kept in the folder `checkpoint`.
+    `screened` rows are references that someone chose to read. `whole` says what the rows were drawn
+    from, if they are not all there are. Finished work is kept in the folder `checkpoint`.
     """
 
-    aside: Sequence[str] = ()
     screened: bool = False
     unlabelled: Source | None = None
     most_threads: int | None = None

@@ -23,6 +23,7 @@ _TRAINING_PART = 0.85  # Of a fold's time. The rest goes on exporting and scorin
 _GENEROSITY = 1.4  # Most members stop before their share is spent.
 _ROWS_WORTH_SPARES = 200
 _GRACE, _HURRIED = 4, "hurried"
+INTERRUPTED = "Interrupted:"
 
 
 def _teachers(slots: list[FoldFeatures]) -> range:
@@ -68,7 +69,7 @@ class Portfolio:
             self.deadline.cancel()
             if not self.trained:
                 return self._in_a_hurry()
-            self.notes.append("Interrupted: the model has only the members that had finished.")
+            self.notes.append(f"{INTERRUPTED} the model has only the members that had finished.")
         failures = [f"Member {name} failed ({cause})." for name, cause in self._failed.items()]
         if unfit := [m.name for m in self.job.recipe.members if self._breaks_trend(m)]:
             failures.append(f"Left out, since they cannot honour --monotone: {', '.join(unfit)}.")
@@ -93,7 +94,7 @@ class Portfolio:
         recipe = self.job.recipe.model_copy(
             update={"name": _HURRIED, "members": [first], "plan": False}
         )
-        self.notes.append(f"Interrupted: the model has only {first.name}, fitted in a hurry.")
+        self.notes.append(f"{INTERRUPTED} the model has only {first.name}, fitted in a hurry.")
         job = replace(self.job, recipe=recipe)
         return Portfolio(
             job, self.sample, self.folds, Deadline(_GRACE), self.notes, self.tune

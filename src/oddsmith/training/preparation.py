@@ -1,6 +1,6 @@
 """From the user's frame to typed columns, labels, weights and groups."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,10 +8,12 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import amounts
-from oddsmith.data.frames import find_column, require_column
+from oddsmith.data.frames import find_column, find_columns, require_column
+from oddsmith.data.identifiers import names_people
 from oddsmith.data.infer import typed
 from oddsmith.data.labels import UNLABELLED, Classes, find_classes
 from oddsmith.data.levels import group_numbers
+from oddsmith.data.references import reference_kinds
 from oddsmith.data.schema import Column, Schema
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
@@ -33,7 +35,7 @@ class Prepared:
     `usable` marks rows with a label and a weight above 0 that may be learnt from, and `tested`
     those that are held for the out-of-time test, which starts at the tick `test_start`. Labels
     that could not be known at the tick `as_of` count as missing, and `immature` has their
-    rows for each class.
+    rows for each class. Options settled the kinds of the columns `declared`.
     """
 
     frame: pl.DataFrame
@@ -53,6 +55,7 @@ class Prepared:
     as_of: int | None = None
     immature: Sequence[Array] = (np.zeros(0, int),) * 2
     trends: dict[str, int] = field(default_factory=dict)
+    declared: Collection[str] = ()
 
     @property
     def later(self) -> Array:
@@ -69,7 +72,11 @@ class Prepared:
     def schema(self, rows: Array) -> Schema:
         """Levels are those of `rows`."""
         columns = [
-            Column.of_levels(self.frame.get_column(name).gather(rows), name in self.entities)
+            Column.of_levels(
+                self.frame.get_column(name).gather(rows),
+                name in self.entities,
+                name in self.declared,
+            )
             if kind == "level"
             else Column(name, kind, trend=self.trends.get(name, 0))
             for name, kind in self.kinds.items()
@@ -88,6 +95,8 @@ def prepare(frame: pl.DataFrame, job: Job) -> Prepared:
         raise DataError(f"there are {frame.width:,} columns. Keep at most {MOST_COLUMNS:,}.")
     target = require_column(frame, job.target, "the target")
     others, kinds, spelling = typed_inputs(frame, job)
+    asked = find_columns(others, [*job.types, *job.entities])
+    declared = set(filter(None, asked.values()))
     classes = find_classes(target, job.positive)
     labels = classes.encode(target)
 
@@ -102,7 +111,7 @@ def prepare(frame: pl.DataFrame, job: Job) -> Prepared:
     prepared = Prepared(
         others, kinds, spelling, target.name, classes, labels, weights, groups, usable
     )
-    prepared = replace(prepared, trends=_trends(others, kinds, job))
+    prepared = replace(prepared, trends=_trends(others, kinds, job), declared=declared)
     if job.time:
         prepared = _in_time(prepared, require_column(others, job.time, "--time"), job)
     for label, code in ((classes.positive, 1), (classes.negative, 0)):
@@ -136,10 +145,12 @@ def _trends(frame: pl.DataFrame, kinds: dict[str, Kind], job: Job) -> dict[str, 
 def _declared(frame: pl.DataFrame, job: Job) -> dict[str, Kind]:
     """The kinds that options settle. Of two for one column, the later holds."""
     named: list[tuple[str | None, str, Kind]] = [
-        (n, "", "ignored") for n in job.aside if n in frame
+        (name, "", kind) for name, kind in reference_kinds(frame.columns, job.screened).items()
     ]
-    named += [(name, "", "text") for name in ("title", "abstract") if job.aside and name in frame]
-    named += [(name, "--entities", "level") for name in job.entities]
+    for name in job.entities:
+        values = require_column(frame, name, "--entities")
+        is_private = not job.recipe.events.keeps_entities and names_people(values)
+        named.append((name, "--entities", "entity" if is_private else "level"))
     named += [(name, "--type", kind) for name, kind in job.types.items()]
     named += [(name, "--ignore", "ignored") for name in job.ignore]
     named += [(job.group, "--group", "ignored"), (job.weight, "--weight", "ignored")]

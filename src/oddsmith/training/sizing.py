@@ -1,5 +1,6 @@
 """Fitting the sample and the validation to the budget. The result is recorded in the plan."""
 
+from oddsmith.data.table import UNMODELLED
 from oddsmith.errors import DataError
 from oddsmith.execution.memory import memory_limit
 from oddsmith.recipes.schema import Recipe, Sampling, Validation
@@ -28,7 +29,7 @@ def resolved(prepared: Prepared, job: Job) -> Recipe:
     """The recipe with its rule, sampling and validation settled for this data and budget."""
     recipe, (negatives, positives) = job.recipe, map(int, class_counts(prepared))
     rule = job.rule or (positives > negatives and recipe.majority_rule) or recipe.rule
-    modelled = [kind for kind in prepared.kinds.values() if kind not in ("id", "ignored")]
+    modelled = [kind for kind in prepared.kinds.values() if kind not in UNMODELLED]
     width = max(8, len(modelled))
     width += recipe.events.keep if prepared.entities else 0
     for name in (name for name, kind in prepared.kinds.items() if kind == "text"):

@@ -9,13 +9,12 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.files import (
-    ParquetPiece,
-    held_bytes,
     with_natural_labels,
 )
 from oddsmith.data.frames import require_column
 from oddsmith.data.labels import Label, find_classes
-from oddsmith.data.source import Source, joined
+from oddsmith.data.parquet import ParquetPiece
+from oddsmith.data.source import Source, held_bytes, joined
 from oddsmith.execution.memory import memory_limit
 from oddsmith.recipes.schema import Drawn
 
