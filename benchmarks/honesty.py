@@ -150,6 +150,9 @@ def report(results):
         sizes = each_setting(bands.abs().mean(), rows=large)
         each_setting((bands.abs() <= 0.08).mean(), rows=large)
         verdict("a band's mean error, at worst", np.nanmax(sizes), "0.08", np.nanmax(sizes) <= 0.08)
+        print("The top band's error, where it holds one row in 2,000 or more")
+        filled = large.filter(2000 * pl.col("in band 4") >= pl.sum_horizontal("^in band .*$"))
+        each_setting(pl.len(), pl.col("band 4").abs().mean(), rows=filled)
 
 
 def main():

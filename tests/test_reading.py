@@ -138,6 +138,7 @@ def test_a_levels_unicode_form_does_not_matter():
 def test_the_scan_matches_its_definition(text):
     found = delimited._has_padding(np.frombuffer(text.encode(), np.uint8), ord(","))
     assert found == bool(re.search(r'[,"\n][0+]\d', text))
+    assert delimited._count(text.encode() * 9999, ",") == text.count(",") * 9999
 
 
 def test_pieces_end_outside_quotes(tmp_path, monkeypatch):

@@ -72,17 +72,27 @@ def date_readings(written: pl.Series) -> dict[str, pl.Series]:
     return parts.select((_day(o) + _time_of_day()).alias(o) for o in _ORDERS).collect().to_dict()
 
 
+def iso_dates(written: pl.Series) -> pl.Series | None:
+    """Times, if every value is written in one ISO layout. That is quick, and has one reading."""
+    if written.head(100).str.contains(r"^\d{4}-").all():
+        for layout in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
+            if written.head(100).str.to_datetime(layout, strict=False).count():
+                parse = pl.first().str.to_datetime(
+                    layout, time_unit="us", strict=False, cache=False
+                )
+                times = select(written, parse)
+                if times.null_count() == written.null_count():
+                    return times
+    return None
+
+
 def read_dates(written: pl.Series, order: DateOrder | None) -> pl.Series:
     """Times, with null where a value is missing or is no date.
 
     Those that are all digits, with no year in front, are read only in that `order`.
     """
-    if written.head(100).str.contains(r"^\d{4}-").all():
-        for layout in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
-            if written.head(100).str.to_datetime(layout, strict=False).count():
-                times = written.str.to_datetime(layout, time_unit="us", strict=False)
-                if times.null_count() == written.null_count():
-                    return times
+    if (times := iso_dates(written)) is not None:
+        return times
     distinct = written.drop_nulls().unique(maintain_order=True)
     readings = date_readings(distinct)
     times = pl.DataFrame(readings).select(pl.coalesce(_ORDERS)).to_series()

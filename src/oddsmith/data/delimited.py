@@ -93,9 +93,9 @@ def delimited_pieces(path: Path, reading: Reading) -> Iterator[Source]:
 def _pieces(file: IO[bytes], size: int, layout: _Layout) -> Iterator[tuple[bytes, Cells]]:
     """At least one piece. With the last come the rows of any footer, which it then lacks."""
     piece = _next_piece(file, size)
-    while len(later := _next_piece(file, size)) >= min(size, _TAIL_BYTES):
+    while len(later := file.read(min(size, _TAIL_BYTES))) == min(size, _TAIL_BYTES):
         yield piece, []
-        piece = later
+        piece = _next_piece(file, size, begun=later)
     piece += later
     tail = piece[piece.rfind(b"\n", 0, max(len(piece) - _TAIL_BYTES, 0)) + 1 :]
     lines = _lines(tail)[-LAST_ROWS:]
@@ -129,9 +129,9 @@ def read_cells(path: Path) -> tuple[pl.DataFrame, str]:
     return pl.DataFrame(rows, orient="row"), separator
 
 
-def _next_piece(file: IO[bytes], size: int, fewest_lines: int = 1) -> bytes:
+def _next_piece(file: IO[bytes], size: int, fewest_lines: int = 1, begun: bytes = b"") -> bytes:
     """Whole lines, up to one that ends outside quotes."""
-    parts = [file.read(size), *(file.readline() for _ in range(fewest_lines))]
+    parts = [begun, file.read(size), *(file.readline() for _ in range(fewest_lines))]
     quotes = sum(_count(part, '"') for part in parts if b'"' in part)
     while quotes % 2 and len(parts) < 10_000 and (line := file.readline()):
         parts.append(line)
@@ -196,7 +196,19 @@ def _numbers(names: list[str], sample: list[list[str]], reading: Reading) -> dic
 
 
 def _count(piece: bytes, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(character)))
+    return _occurrences(np.frombuffer(piece, np.uint8), ord(character))
+
+
+@kernel
+def _occurrences(text: Array, character: int) -> int:
+    """Several times as fast as NumPy, which would first write out every comparison."""
+    total = 0
+    for start in range(0, len(text), 2**16):
+        count, part = np.uint32(0), text[start : start + 2**16]
+        for place in range(len(part)):
+            count = np.uint32(count + np.uint32(part[place] == np.uint8(character)))
+        total += int(count)
+    return total
 
 
 @kernel

@@ -9,7 +9,7 @@ import polars as pl
 
 from oddsmith.data.ambiguity import settled
 from oddsmith.data.conversion import convert
-from oddsmith.data.dates import DATE_START, date_readings
+from oddsmith.data.dates import DATE_START, date_readings, iso_dates
 from oddsmith.data.identifiers import holds_identifiers
 from oddsmith.data.numbers import NUMBER_START, read_numbers
 from oddsmith.data.spelling import Spelling, read_each, tidied
@@ -38,6 +38,10 @@ def typed(
     """
     kinds = {values.name: declared.get(values.name) or kind_of_values(values) for values in frame}
     written = kinds | dict(also or {}) | ({time: "date"} if time else {})
+    dates = (
+        c for c in frame if written[c.name] == kinds[c.name] == "date" and c.dtype == pl.String
+    )
+    frame = frame.with_columns(times for times in map(iso_dates, dates) if times is not None)
     spelling = settled(((values, written[values.name]) for values in frame), spelling)
     spelling = with_time_unit(spelling, frame.get_column(time)) if time else spelling
 

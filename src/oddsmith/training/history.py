@@ -163,9 +163,10 @@ class EventLog:
         columns = self.columns(candidates, trial.rows, fold.start)
         by_name = {one.name: one for one in candidates}
         chosen: dict[str, Keyed] = {one.name: one for one in settings.features}
-        for best in islice(
-            helpful_numbers(trial, fold, columns, self.job.seed, deadline), settings.keep
-        ):
+        # A rate goes on growing stale after the trial ends, so it must show more.
+        z = {f: 4.0 if isinstance(by_name[f.name], Labelled) else 2.0 for f in columns}
+        helpful = helpful_numbers(trial, fold, columns, self.job.seed, deadline, z)
+        for best in islice(helpful, settings.keep):
             for one in (by_name[best.name], *companions(survey, by_name[best.name])):
                 chosen.setdefault(one.name, one)
         return list(chosen.values())[: len(own) + settings.keep]

@@ -200,7 +200,9 @@ class Portfolio:
             more_rows = len(data.fold.train) / len(slots[0].fold.train)
             curves = [self._outcomes[member.name][other].losses for other in _teachers(slots)]
             rounds = min(rounds, round(best_rounds(curves) * more_rows ** (0.5 * library.boosted)))
-        seed = zlib.crc32(f"{self.job.seed} {member.name} {number}".encode()) >> 1
+        # A refit draws as the folds that validate it did, or its luck would not be theirs.
+        draw = number % member.bags if self.sample.timeline else number
+        seed = zlib.crc32(f"{self.job.seed} {member.name} {draw}".encode()) >> 1
         return Attempt(
             member, number, self.sample, data, Watch(rounds, patience, deadline), judged, seed
         )

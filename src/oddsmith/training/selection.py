@@ -24,19 +24,23 @@ _SHARES = sigmoid(np.linspace(-4, 4, BINS - 1))
 
 
 def helpful_numbers(
-    sample: Sample, fold: Fold, candidates: dict[Candidate, Array], seed: int, deadline: Deadline
+    sample: Sample,
+    fold: Fold,
+    candidates: dict[Candidate, Array],
+    seed: int,
+    deadline: Deadline,
+    z: dict[Candidate, float],
 ) -> Iterator[Candidate]:
     bins = {candidate: binned(values, fold.train) for candidate, values in candidates.items()}
-    return _greedily(sample, fold, bins, _baseline(sample, fold, 100, seed, deadline), 20, 2)
+    return _greedily(sample, fold, bins, _baseline(sample, fold, 100, seed, deadline), 20, z)
 
 
 def helpful_keys(
     sample: Sample, fold: Fold, candidates: dict[Candidate, Array], seed: int
 ) -> Iterator[Candidate]:
     """Each candidate is a group number for each row. A short baseline leaves them errors to fit."""
-    return _greedily(
-        sample, fold, candidates, _baseline(sample, fold, 25, seed, Deadline()), 3, 1.2
-    )
+    log_odds = _baseline(sample, fold, 25, seed, Deadline())
+    return _greedily(sample, fold, candidates, log_odds, 3, dict.fromkeys(candidates, 1.2))
 
 
 def _baseline(sample: Sample, fold: Fold, rounds: int, seed: int, deadline: Deadline) -> Array:
@@ -61,7 +65,7 @@ def _greedily(
     candidates: dict[Candidate, Array],
     log_odds: Array,
     ridge: float,
-    z: float,
+    z: dict[Candidate, float],
 ) -> Iterator[Candidate]:
     learn, judge = sides = [
         Residuals(rows, sample, log_odds[rows]) for rows in (fold.train, fold.valid)
@@ -72,7 +76,7 @@ def _greedily(
     }
     while waiting:
         steps = {c: learn.step(bins, size, ridge) for c, (bins, _, size) in waiting.items()}
-        gains = {c: judge.gain(bins, steps[c], z) for c, (_, bins, _) in waiting.items()}
+        gains = {c: judge.gain(bins, steps[c], z[c]) for c, (_, bins, _) in waiting.items()}
         best = max(gains, key=gains.__getitem__)
         if gains[best] <= 0:
             return
