@@ -169,3 +169,12 @@ def test_a_wide_table_is_narrowed_to_its_budget_and_its_plan_repeats_that():
     assert roc_auc_score(labels[600:], scores[:, 1]) > 0.75
     again = Classifier(model.model_.plan).fit(values[:600], labels[:600])
     np.testing.assert_allclose(again.predict_proba(values[600:]), scores, atol=1e-9)
+
+
+def test_a_measurement_with_a_few_chance_ties_is_no_code():
+    rng = np.random.default_rng(0)
+    values = np.exp(rng.normal(0, 0.45, (30_000, 1))).astype(np.float32)
+    values[:200] = values[200:400]
+    labels = (rng.random(30_000) < 0.01 * (np.arange(30_000) >= 400)).astype(np.int8)
+    table = Table([Feature("ratio", "number", ("ratio",))], values)
+    assert screen(table, labels, np.arange(30_000), Encodings(), rng) == []

@@ -16,6 +16,7 @@ import oddsmith
 from oddsmith import Classifier, OddsmithError, decisions
 from oddsmith.arrays import sigmoid
 from oddsmith.decisions.spline import Spline
+from oddsmith.features.encodings import Encoded
 from oddsmith.recipes import as_toml
 from oddsmith.recipes.schema import Events, Sampling
 from oddsmith.training.fit import fit
@@ -294,3 +295,18 @@ def test_a_cut_among_crowded_scores_flags_the_same_share_of_new_rows():
     assert model.model_.stack.spline
     own = np.mean(model.model_.validation.probabilities >= model.threshold_)
     assert model.predict(x[60_000:]).mean() == pytest.approx(own, abs=0.02)
+
+
+def test_the_rows_that_align_a_refit_are_new_to_its_encodings(monkeypatch):
+    counts, transform = [], Encoded.transform
+
+    def watched(self, table):
+        values = transform(self, table)
+        counts.append(values[:, [f.name for f in self.features].index("count(order)")].mean())
+        return values
+
+    table, labels = rows(3000)
+    log = table.with_columns(t=1.7e9 + 60 * np.arange(3000), order=np.arange(3000))
+    monkeypatch.setattr(Encoded, "transform", watched)
+    Classifier(QUICK, time="t", types={"order": "level"}, n_jobs=1).fit(log, labels)
+    assert counts[0] == 0

@@ -73,6 +73,8 @@ def screen(
         values = table.values[rows, column]
         exact = _numbered(values)
         distinct = int(exact.max()) + 1
+        if not feature.levels and distinct > 0.95 * len(rows):
+            continue  # Its few ties are chance, and with no positive among them all look alike.
         if not feature.levels and settings.few_values < distinct <= _BINS:
             if (z := likeness(exact, centred, variance)) > settings.z:
                 codes[column] = z

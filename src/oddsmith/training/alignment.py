@@ -69,10 +69,17 @@ def parts_in(model: Model, fits: list[Fitting]) -> list[Part]:
     return parts
 
 
-def fold_model(model: Model, trained: list[Trained], ground: Groundwork, number: int) -> Model:
+def fold_model(
+    model: Model,
+    trained: list[Trained],
+    ground: Groundwork,
+    number: int,
+    unseen: Array | None = None,
+) -> Model:
     """The model as one fold has it, with that fold's predictors and encodings."""
     data = ground.folds[number]
-    own = replace(model, encodings=ground.maker.for_scoring([data], data.fold.train))
+    sources = data.fold.train if unseen is None else np.setdiff1d(data.fold.train, unseen)
+    own = replace(model, encodings=ground.maker.for_scoring([data], sources))
     members = [
         replace(member, parts=parts_in(own, one.of_fold(number)) if member.parts else [])
         for member, one in zip(model.members, trained, strict=True)
@@ -95,12 +102,19 @@ def alignments(
     # A text's terms cannot be made up, and on its own rows a mean of folds only seems steadier.
     if not model.stack.weights.any() or (model.text and model.text.blocks and not forward):
         return [Alignment(np.zeros(1), np.zeros(1))] * len(folds)
-    among = folds[0].train if forward else np.arange(len(ground.sample.labels))
+    every, unseen = np.arange(len(ground.sample.labels)), None
+    among = folds[0].train if forward else every
+    if forward and model.encodings:
+        # Encodings that know a row put it where no later row is, and there two fits may disagree.
+        among = unseen = among[np.argsort(ground.sample.labels[among], kind="stable")[::-4]]
+        encodings = ground.maker.for_scoring(ground.folds, np.setdiff1d(every, unseen))
+        model = replace(model, encodings=encodings)
     table, rows, weights = _made_up(model, ground, among, rng)
     final = logit(model.scored(table, threads))
 
     def by_fold(number: int, places: Array | slice) -> Array:
-        return logit(fold_model(model, trained, ground, number).scored(table.part(places), threads))
+        own = fold_model(model, trained, ground, number, unseen)
+        return logit(own.scored(table.part(places), threads))
 
     if forward:
         return [Alignment.of(by_fold(n, slice(None)), final, weights) for n in range(len(folds))]
@@ -129,6 +143,7 @@ def _made_up(
     weights, labels = sample.population_weights[among], sample.labels[among]
     usual = weights / weights.sum()
     chances = (usual + usual / np.bincount(labels, usual)[labels]) / 3
+    chances /= chances.sum()
     own, other = (rng.choice(len(among), count, p=p) for p in (chances, usual))
     table = model.before_derivations(sample.table, among[own])
     swapped = rng.random(table.values.shape) < _SWAPPED

@@ -195,7 +195,9 @@ def _in_time(prepared: Prepared, times: pl.Series, job: Job) -> Prepared:
             first, last = (timeline.clock.written(f(timeline.ticks)) for f in (np.min, np.max))
             raise DataError(
                 f"the rows {side} --test-from {job.test_from} do not hold both classes. Choose a "
-                f"time well inside {first} to {last}.",
+                f"time well inside {first} to {last}."
+                + " Rows too young for their labels do not count: see --labels-as-of."
+                * any(map(len, prepared.immature)),
                 times.name,
             )
     return prepared
