@@ -22,12 +22,12 @@ from xgboost import XGBClassifier
 
 from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline, one_thread_each
-from oddsmith.learners import learner
-from oddsmith.learners.base import Lesson, Rows
+from oddsmith.learners.base import Examples, TrainingSet
+from oddsmith.learners.registry import learner
 from oddsmith.recipes import load_recipe
-from oddsmith.training.objective import LearnerObjective
-from oddsmith.training.samplers import from_unit
+from oddsmith.recipes.spaces import from_unit
 from oddsmith.training.search import search
+from oddsmith.training.tuning import LearnerObjective
 
 MEMBER = load_recipe("credit-gp").members[0]
 SPACE = MEMBER.search.space
@@ -66,10 +66,10 @@ def ours(inputs, labels, folds, seed, plain):
     features = [Feature(str(column), "number", ()) for column in range(inputs.shape[1])]
 
     def rows(places):
-        return Rows(inputs[places], labels[places], np.ones(len(places), np.float32))
+        return Examples(inputs[places], labels[places], np.ones(len(places), np.float32))
 
-    lessons = [Lesson(features, rows(train), rows(valid), seed) for train, valid in folds]
-    objective = LearnerObjective(learner("xgboost"), {}, lessons, "auc", SPACE)
+    trainings = [TrainingSet(features, rows(train), rows(valid), seed) for train, valid in folds]
+    objective = LearnerObjective(learner("xgboost"), {}, trainings, "auc", SPACE)
     asked = MEMBER.search.model_copy(update={"trials": 5000})
     start = {**MEMBER.settings, "rounds": MEMBER.rounds}
     scores = []

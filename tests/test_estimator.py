@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from oddsmith import Classifier, OddsmithError
-from oddsmith.learners.base import Watch
+from oddsmith.learners.base import EarlyStopping
 from oddsmith.recipes.schema import Member
 
 AUTO = small("auto")
@@ -140,8 +140,10 @@ def test_a_rule_with_each_rows_cost():
 
 
 def test_a_members_patience_decides_how_long_it_goes_without_gain(monkeypatch):
-    table, trained, goes_on = loans(600), [], Watch.goes_on
-    monkeypatch.setattr(Watch, "goes_on", lambda *given: trained.append(1) or goes_on(*given))
+    table, trained, goes_on = loans(600), [], EarlyStopping.goes_on
+    monkeypatch.setattr(
+        EarlyStopping, "goes_on", lambda *given: trained.append(1) or goes_on(*given)
+    )
     counts = []
     for patience in (1, 40):
         member = QUICK.members[0].model_copy(update={"patience": patience, "rounds": 200})

@@ -9,17 +9,17 @@ from scenarios import inputs, only, small
 from sklearn.metrics import roc_auc_score
 
 from oddsmith import Classifier
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.schema import Column, Schema
 from oddsmith.data.table import Feature, Table
 from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.encodings import Encoder
 from oddsmith.features.screening import screen
-from oddsmith.features.significance import level_z
+from oddsmith.methods.significance import level_z
 from oddsmith.model.stack import Stack
 from oddsmith.recipes.schema import Encodings
-from oddsmith.training.sample import Sample
-from oddsmith.training.shortlist import Shortlist
+from oddsmith.training.selection import Shortlist
 
 
 def table(*columns):
@@ -120,7 +120,7 @@ def test_arithmetic_pairs_the_numbers_that_move_together():
 
 def sample_of(rows, labels):
     ones = np.ones(len(labels))
-    return Sample(np.arange(len(labels)), rows, labels.astype(np.int8), ones, np.ones(2), None)
+    return Dataset(np.arange(len(labels)), rows, labels.astype(np.int8), ones, np.ones(2), None)
 
 
 def test_a_shortlist_finds_slopes_and_bends_beside_many_copies_of_one_column():
@@ -173,8 +173,8 @@ def test_a_wide_table_is_narrowed_to_its_budget_and_its_plan_repeats_that():
 
 def test_a_measurement_with_a_few_chance_ties_is_no_code():
     rng = np.random.default_rng(0)
-    values = np.exp(rng.normal(0, 0.45, (30_000, 1))).astype(np.float32)
-    values[:200] = values[200:400]
-    labels = (rng.random(30_000) < 0.01 * (np.arange(30_000) >= 400)).astype(np.int8)
+    values = np.exp(rng.normal(0, 0.45, (30_000, 1)))
+    values[:500] = values[500:1000]
+    labels = (rng.random(30_000) < 0.01 * (np.arange(30_000) >= 1000)).astype(np.int8)
     table = Table([Feature("ratio", "number", ("ratio",))], values)
     assert screen(table, labels, np.arange(30_000), Encodings(), rng) == []

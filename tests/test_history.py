@@ -14,9 +14,9 @@ import oddsmith
 from oddsmith import Classifier, OddsmithError, events
 from oddsmith.execution import Deadline
 from oddsmith.recipes.schema import Events, Forward
-from oddsmith.training.groundwork import lay_groundwork
+from oddsmith.training.inputs import prepare
 from oddsmith.training.job import Job
-from oddsmith.training.preparation import prepare
+from oddsmith.training.pipeline import lay_groundwork
 
 LOG = events.synthetic_log(30_000, rate=0.08, ips=300)
 PAST, LATER = LOG.head(24_000).drop("true_probability"), LOG.tail(6000)

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.table import Feature, Table
 from oddsmith.errors import LeakError
-from oddsmith.model.record import row_hashes
-from oddsmith.training.copies import repeated_rows
-from oddsmith.training.leaks import require_no_leak
-from oddsmith.training.sample import Sample
+from oddsmith.model.provenance import row_hashes
+from oddsmith.training.leaks import repeated_rows, require_no_leak
 
 SIZES = [(60, 10), (150, 12), (400, 40), (3000, 30), (3000, 600), (30_000, 100)]
 
@@ -23,7 +22,7 @@ def refusals(make, rows, positives, runs=25):
     for seed in range(runs):
         rng = np.random.default_rng(seed)
         table = table_of(make(rng, labels), *rng.normal(size=(8, rows)))
-        sample = Sample(np.arange(rows), table, labels, np.ones(rows), np.ones(2), None, None)
+        sample = Dataset(np.arange(rows), table, labels, np.ones(rows), np.ones(2), None, None)
         try:
             require_no_leak(sample, [], seed)
         except LeakError:

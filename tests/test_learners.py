@@ -14,13 +14,15 @@ from sklearn.metrics import roc_auc_score
 from oddsmith.arrays import mean_log_loss, sigmoid
 from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline
-from oddsmith.learners import catboost, learner, lightgbm, network, xgboost
-from oddsmith.learners.base import Lesson, Rows, Watch
-from oddsmith.learners.forest import Forest, Tree
+from oddsmith.learners import catboost, lightgbm, network, xgboost
+from oddsmith.learners.base import EarlyStopping, Examples, TrainingSet
+from oddsmith.learners.forest import Forest
 from oddsmith.learners.linear import ridge_step
 from oddsmith.learners.normal_scores import NormalScores
+from oddsmith.learners.registry import learner
+from oddsmith.learners.trees import Tree
 from oddsmith.recipes.schema import LearnerName
-from oddsmith.training.settling import rounds_to_keep
+from oddsmith.training.cross_validation import rounds_to_keep
 
 ON_COLUMNS = [name for name in get_args(LearnerName) if name != "text-linear"]
 FEATURES = [Feature("a", "number", ()), Feature("b", "number", ()), Feature("c", "level", (), 9)]
@@ -34,18 +36,18 @@ def rows(seed, size=900):
     labels = rng.logistic(size=size) < 2 * values[:, 0] + 2 * (values[:, 2] % 2) - 1
     # Later draws have gaps in a column that had none, and an unseen level.
     values[rng.random(values.shape) < [0.1, 0.1 * seed, 0.1]] = np.nan
-    return Rows(values.astype(np.float32), labels.astype(np.int8), np.ones(size, np.float32))
+    return Examples(values.astype(np.float32), labels.astype(np.int8), np.ones(size, np.float32))
 
 
-def lesson(judged=True):
-    return Lesson(FEATURES, rows(0), rows(1) if judged else None, 0)
+def training(judged=True):
+    return TrainingSet(FEATURES, rows(0), rows(1) if judged else None, 0)
 
 
 @pytest.mark.parametrize("name", ON_COLUMNS)
 def test_a_learner_learns_repeats_itself_and_ignores_the_batch(name):
     library, new = learner(name), rows(1)
-    longer = library.fit(lesson(), library.defaults, Watch(6, 99)).after(4)
-    exact = library.fit(lesson(judged=False), library.defaults, Watch(4, 99)).after(4)
+    longer = library.fit(training(), library.defaults, EarlyStopping(6, 99)).after(4)
+    exact = library.fit(training(judged=False), library.defaults, EarlyStopping(4, 99)).after(4)
     together = longer.predict(new.inputs)
     assert roc_auc_score(new.labels, together) > 0.72
     np.testing.assert_allclose(exact.predict(new.inputs), together, atol=1e-9)
@@ -55,9 +57,9 @@ def test_a_learner_learns_repeats_itself_and_ignores_the_batch(name):
 
 @pytest.mark.parametrize("name", ON_COLUMNS)
 def test_a_learner_stops_at_its_deadline(name):
-    library, watch = learner(name), Watch(50, 99, Deadline(0))
-    stages = library.fit(lesson(), library.defaults, watch)
-    assert (len(watch.losses), watch.cut_short) == (1, True)
+    library, stopping = learner(name), EarlyStopping(50, 99, Deadline(0))
+    stages = library.fit(training(), library.defaults, stopping)
+    assert (len(stopping.losses), stopping.cut_short) == (1, True)
     assert np.isfinite(stages.after(1).predict(rows(1).inputs)).all()
 
 
@@ -65,11 +67,13 @@ def test_a_learner_stops_at_its_deadline(name):
 @pytest.mark.parametrize("module", [lightgbm, xgboost, catboost])
 def test_exported_trees_score_as_their_library_does(module, categorical):
     settings, new = {**module.LEARNER.defaults, "categorical": categorical}, rows(1)
-    watch = Watch(30, 99)
-    stages = module.LEARNER.fit(lesson(), settings, watch)
+    stopping = EarlyStopping(30, 99)
+    stages = module.LEARNER.fit(training(), settings, stopping)
     ours = stages.after(30).predict(new.inputs)
     # The library computed this loss itself, from its own scores for the same rows.
-    assert mean_log_loss(ours, new.labels, new.weights) == pytest.approx(watch.losses[-1], abs=1e-6)
+    assert mean_log_loss(ours, new.labels, new.weights) == pytest.approx(
+        stopping.losses[-1], abs=1e-6
+    )
     np.testing.assert_allclose(stages.log_odds(new.inputs, [7, 7, 30])[2], ours, atol=1e-5)
 
 
@@ -87,15 +91,19 @@ def test_exported_trees_score_as_their_library_does(module, categorical):
     ],
 )
 def test_other_boosting_and_metrics_score_as_their_library_does(module, settings):
-    settings, new, watch = module.LEARNER.defaults | settings, rows(1).inputs, Watch(20, 99)
-    ours = module.LEARNER.fit(lesson(), settings, watch).after(20).predict(new)
-    booster = module.train(lesson(), settings, Watch(20, 99))
+    settings, new, stopping = (
+        module.LEARNER.defaults | settings,
+        rows(1).inputs,
+        EarlyStopping(20, 99),
+    )
+    ours = module.LEARNER.fit(training(), settings, stopping).after(20).predict(new)
+    booster = module.train(training(), settings, EarlyStopping(20, 99))
     if module is xgboost:
         theirs = booster.inplace_predict(new)
     else:
         theirs = booster.predict(new) if module is lightgbm else sigmoid(booster.predict(new))
     np.testing.assert_allclose(sigmoid(ours), theirs, atol=1e-5)
-    assert not watch.losses[-1] >= watch.losses[0], "a metric that rises must count as a gain"
+    assert not stopping.losses[-1] >= stopping.losses[0], "a metric that rises must count as a gain"
 
 
 def random_tree(rng):
@@ -161,7 +169,9 @@ def test_the_sweep_matches_its_definition_and_the_walk_to_the_last_bit(seed, cou
 
 
 def test_trees_that_point_outside_their_arrays_are_refused():
-    forest = lightgbm.LEARNER.fit(lesson(), lightgbm.LEARNER.defaults, Watch(2, 9)).after(2)
+    forest = lightgbm.LEARNER.fit(training(), lightgbm.LEARNER.defaults, EarlyStopping(2, 9)).after(
+        2
+    )
     forest.splits[0, 2] = 10**6
     with pytest.raises(ValueError, match="outside"):
         forest.predict(rows(1).inputs)
@@ -222,10 +232,12 @@ def test_gates_and_ramps_find_a_step_among_noise():
     values = rng.lognormal(size=(3000, 60)).astype(np.float32)
     labels = (rng.logistic(size=3000) < 3 * (abs(values[:, 0] - 1) < 0.4) - 2).astype(np.int8)
     features, library = [Feature(str(n), "number", ()) for n in range(60)], learner("network")
-    given = Lesson(features, Rows(values[:1000], labels[:1000], np.ones(1000, np.float32)), None, 0)
+    given = TrainingSet(
+        features, Examples(values[:1000], labels[:1000], np.ones(1000, np.float32)), None, 0
+    )
 
     def auc(**settings):
-        fitted = library.fit(given, library.defaults | settings, Watch(8, 99)).after(8)
+        fitted = library.fit(given, library.defaults | settings, EarlyStopping(8, 99)).after(8)
         return roc_auc_score(labels[1000:], fitted.predict(values[1000:]))
 
     assert auc(ramps=4, gate_rate=6, ranked=False) > auc() + 0.1
@@ -254,7 +266,7 @@ def test_adam_matches_its_definition(seed):
 
 def test_a_missing_gap_counts_as_longer_than_any_and_other_gaps_take_the_mean():
     features = [Feature("a", "number", (), nature="gap"), *FEATURES[1:]]
-    prepared = network.Inputs.fit(Lesson(features, rows(1), None, 0))
+    prepared = network.Inputs.fit(TrainingSet(features, rows(1), None, 0))
     gap, other = prepared.transform(np.float32([[np.nan, np.nan, 0]]))[0, :2]
     assert gap >= np.quantile(prepared.transform(rows(1).inputs)[:, 0], 0.99)
     assert other == 0
@@ -268,7 +280,7 @@ def test_a_folds_rounds_are_chosen_by_the_other_folds():
 @given(seed=st.integers(0, 10**6), width=st.integers(1, 11))
 def test_a_networks_scores_match_plain_matrix_products(seed, width):
     rng, new = np.random.default_rng(seed), rows(1, 20).inputs
-    prepared = network.Inputs.fit(lesson())
+    prepared = network.Inputs.fit(training())
     values = prepared.transform(new)
     shapes = (values.shape[1] + 1, width), (width + 1, 3), (4, 1)
     layers = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
@@ -279,13 +291,15 @@ def test_a_networks_scores_match_plain_matrix_products(seed, width):
 @pytest.mark.parametrize("name", ON_COLUMNS)
 def test_folds_scored_together_give_the_mean_of_their_own_scores(name):
     library, new = learner(name), rows(1).inputs
-    swapped = Lesson(FEATURES[1:], replace(rows(0), inputs=rows(0).inputs[:, 1:].copy()), None, 1)
+    swapped = TrainingSet(
+        FEATURES[1:], replace(rows(0), inputs=rows(0).inputs[:, 1:].copy()), None, 1
+    )
     parts = [
         (
             np.arange(3)[-len(one.features) :],
-            library.fit(one, library.defaults, Watch(3, 9)).after(3),
+            library.fit(one, library.defaults, EarlyStopping(3, 9)).after(3),
         )
-        for one in (lesson(), swapped)
+        for one in (training(), swapped)
     ]
     expected = np.mean([one.predict(new[:, at].copy()) for at, one in parts], axis=0)
     np.testing.assert_allclose(parts[0][1].together(parts)(new), expected, atol=1e-5)

@@ -22,11 +22,11 @@ from oddsmith.execution import Deadline
 from oddsmith.model.file import FORMAT
 from oddsmith.recipes import as_toml, built_in, load_recipe
 from oddsmith.recipes.schema import Sampling
-from oddsmith.training.fold_features import FeatureMaker
-from oddsmith.training.groundwork import lay_groundwork
+from oddsmith.training.encoding import FoldEncoder
+from oddsmith.training.inputs import prepare
 from oddsmith.training.job import Job
-from oddsmith.training.preparation import prepare
-from oddsmith.training.sizing import resolved
+from oddsmith.training.pipeline import lay_groundwork
+from oddsmith.training.plan import sized
 from oddsmith.training.tuning import Tuner
 
 TABLE = noted_loans(1500)
@@ -139,7 +139,7 @@ def test_it_has_a_report(model, tmp_path):
 def groundwork(scenario, table):
     job = Job(small(scenario.recipe), "y", most_threads=1, **scenario.options)
     prepared = prepare(table.drop("chance"), job)
-    job = replace(job, recipe=resolved(prepared, job))
+    job = replace(job, recipe=sized(prepared, job))
     return job, lay_groundwork(table.drop("chance"), prepared, job, Deadline(), [], ExitStack())
 
 
@@ -160,7 +160,7 @@ def test_2_a_folds_own_labels_shape_none_of_its_features_or_choices(scenario):
     flipped[folds[0].valid] ^= 1
 
     def made_from(labels):
-        maker = FeatureMaker(replace(ground.sample, labels=labels), ground.schema, job.recipe, 0)
+        maker = FoldEncoder(replace(ground.sample, labels=labels), ground.schema, job.recipe, 0)
         member = next(one for one in job.recipe.members if "number" in one.inputs)
         tuned = Tuner(maker, folds, 1, []).tuned(member, Deadline())
         choices = [chosen[0] for chosen in (tuned.fitted_settings, tuned.fitted_inputs) if chosen]

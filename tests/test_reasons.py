@@ -13,12 +13,12 @@ import xgboost as xgboost_library
 from hypothesis import given
 from hypothesis import strategies as st
 from scenarios import QUICK, SCENARIOS, inputs, loans, noted_loans
-from test_learners import lesson, random_tree, rows
+from test_learners import random_tree, rows, training
 
 from oddsmith import Classifier, OddsmithError, events
 from oddsmith.decisions import Points
 from oddsmith.learners import catboost, lightgbm, xgboost
-from oddsmith.learners.base import Watch
+from oddsmith.learners.base import EarlyStopping
 from oddsmith.learners.forest import Forest
 from oddsmith.recipes.schema import Events
 
@@ -35,7 +35,7 @@ OWN_SHAP = {
 @pytest.mark.parametrize("module", OWN_SHAP)
 def test_contributions_agree_with_the_boosters_own_shap(module):
     booster, new = (
-        module.train(lesson(), module.LEARNER.defaults, Watch(20, 99)),
+        module.train(training(), module.LEARNER.defaults, EarlyStopping(20, 99)),
         rows(1, 200).inputs,
     )
     parts, base = module.as_forest(booster).contributions(new, np.arange(3), 1000)

@@ -8,9 +8,9 @@ from sklearn.feature_selection import f_classif
 
 from oddsmith import Classifier, OddsmithError
 from oddsmith.execution import Deadline
+from oddsmith.methods.gaussian_process import expected_improvement
+from oddsmith.methods.ranked_selection import f_scores, forward_count
 from oddsmith.recipes.schema import Range, Search, Select
-from oddsmith.training.ranking import f_scores, forward_count
-from oddsmith.training.samplers import expected_improvement
 from oddsmith.training.search import search
 
 SPACE = {

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from oddsmith import decisions, events
     from oddsmith.data.files import read
     from oddsmith.errors import OddsmithError
     from oddsmith.estimator import Classifier, load

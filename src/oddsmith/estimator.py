@@ -20,6 +20,7 @@ from oddsmith.arrays import Array
 from oddsmith.data.files import read_source
 from oddsmith.data.frames import as_frame, as_records, as_row, as_series, has_names
 from oddsmith.data.labels import Label
+from oddsmith.data.rows import Rows
 from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling, TimeUnit
 from oddsmith.data.table import Kind
@@ -31,7 +32,6 @@ from oddsmith.model.file import load_model, save_model
 from oddsmith.model.live import LiveScorer
 from oddsmith.model.model import Model
 from oddsmith.model.reasons import Reasons
-from oddsmith.model.rows import Rows
 from oddsmith.recipes import built_in, load_recipe, with_text
 from oddsmith.recipes.durations import written
 from oddsmith.reencoding import positive_code

@@ -44,6 +44,7 @@ def compare(
     reading: "Reading",
 ) -> None:
     """Compare classic models, XGBoost searches and recipes. Each file is its own data set."""
+    from oddsmith.comparison import nested as comparison
     from oddsmith.data.files import read_source
     from oddsmith.data.frames import find_column
     from oddsmith.data.output import require_writable
@@ -52,14 +53,13 @@ def compare(
     from oddsmith.recipes import load_recipe
     from oddsmith.reports import terminal
     from oddsmith.reports.comparison import summarise_comparison
-    from oddsmith.training import comparison
-    from oddsmith.training.from_files import readable
+    from oddsmith.training.inputs import readable
     from oddsmith.training.job import Job
 
     if out:
         require_writable(out, *data, *map(Path, recipe or []))
     asked = (names(models) or ["baselines", "searches", "auto"]) + (recipe or [])
-    contenders, arenas = comparison.contenders(asked, trials), {}
+    contenders, files = comparison.contenders(asked, trials), {}
     sources = {path: read_source([path], reading, target) for path in data}
     deadline, stems = Deadline(time_budget), [path.stem for path in sources]
     for name in names(ignore):
@@ -84,9 +84,9 @@ def compare(
                 progress=progress,
             )
             name = path.stem if stems.count(path.stem) == 1 else str(path)
-            arenas[name] = comparison.Arena(*readable(sources[path], job, reading))
-        results = comparison.compare(arenas, contenders, deadline.left - 1.5 * bool(out))
-    summary = summarise_comparison(arenas, results)
+            files[name] = comparison.ComparedData(*readable(sources[path], job, reading))
+        results = comparison.compare(files, contenders, deadline.left - 1.5 * bool(out))
+    summary = summarise_comparison(files, results)
     if out:
         from oddsmith.reports.pages import write_comparison
 

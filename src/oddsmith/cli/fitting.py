@@ -74,14 +74,14 @@ def fit(
     """Fit a model to labelled rows."""
     from oddsmith.data.files import INCLUDED, read_screened, read_source
     from oddsmith.data.output import require_table, require_writable, write_table
-    from oddsmith.learners import learner
+    from oddsmith.learners.registry import learner
     from oddsmith.model.file import save_model
     from oddsmith.recipes import load_recipe, with_text
     from oddsmith.reports.summary import summarise
     from oddsmith.reports.terminal import model_screen
     from oddsmith.training import checkpoint
     from oddsmith.training.fit import fit as fit_model
-    from oddsmith.training.from_files import readable, rows_for
+    from oddsmith.training.inputs import readable, rows_for
     from oddsmith.training.job import Job, trend_of
 
     if (

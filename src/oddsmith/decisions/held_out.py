@@ -13,7 +13,7 @@ from oddsmith.decisions.shares import Confusion
 
 _DISAGREEMENT = 0.01  # The p-value, for each of three figures.
 _FEWEST_OF_A_CLASS = 10
-_ROWS_IN_ALL_HANDS = 1_500_000  # On many rows a cut hardly moves, so fewer hands do.
+_ROWS_IN_ALL_FOLDS = 1_500_000  # On many rows a cut hardly moves, so fewer folds do.
 _DRIFT = "the periods disagree, so later rows will not be like these"
 
 
@@ -110,13 +110,13 @@ def _recent(known: Labelled, periods: Array, flagged: Array) -> Array:
 
 
 def _cross_fitted(choose: Callable[[Labelled], Cut], known: Labelled, flagged: Array) -> Array:
-    count = int(np.clip(_ROWS_IN_ALL_HANDS // len(flagged), 2, 10))
-    # Dealt blind: with classes spread evenly, the other hands would tell of this one's labels.
+    count = int(np.clip(_ROWS_IN_ALL_FOLDS // len(flagged), 2, 10))
+    # Not stratified: with classes spread evenly, the other folds would tell of this one's labels.
     of_row = np.arange(len(flagged)) if known.groups is None else known.groups
-    hands = np.random.default_rng(0).permutation(of_row.max() + 1)[of_row] % count
-    for hand in np.unique(hands):
-        others = known.part(np.flatnonzero(hands != hand))
+    parts = np.random.default_rng(0).permutation(of_row.max() + 1)[of_row] % count
+    for part in np.unique(parts):
+        others = known.part(np.flatnonzero(parts != part))
         if others.rarer:
-            own = known.part(np.flatnonzero(hands == hand))
-            flagged[hands == hand] = choose(others).flags(own.scores, own.costs)
+            own = known.part(np.flatnonzero(parts == part))
+            flagged[parts == part] = choose(others).flags(own.scores, own.costs)
     return flagged

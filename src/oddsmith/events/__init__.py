@@ -1,9 +1,9 @@
 """Point-in-time features of event logs."""
 
-from oddsmith.events.duplicates import duplicate_order
-from oddsmith.events.embeddings import embed
 from oddsmith.events.engine import compute
 from oddsmith.events.synthetic import synthetic_log
+from oddsmith.methods.duplicates import duplicate_order
+from oddsmith.methods.embeddings import embed
 from oddsmith.recipes.event_features import (
     AgainstMean,
     DuplicatePosition,

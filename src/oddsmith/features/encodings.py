@@ -74,7 +74,7 @@ def _look_up(
 class Encoder:
     """Encodes the training rows so that each looks as a scored row will.
 
-    A row is left out of its own count, along with its `companions` (rows of the same group), and
+    A row is left out of its own count, along with its `groups`' other rows, and
     its target mean comes only from the rows that the caller names. `forward` counts do too.
     """
 
@@ -84,11 +84,11 @@ class Encoder:
         labels: Array,
         weights: Array,
         roles: Sequence[Role],
-        companions: Array | None = None,
+        groups: Array | None = None,
         forward: bool = False,
     ) -> None:
         self.table, self.weights, self.positives = table, weights, labels * weights
-        self.roles, self.companions, self.forward = roles, companions, forward
+        self.roles, self.row_groups, self.forward = roles, groups, forward
         self._groups: dict[Key, Groups] = {}
         self._counts: dict[Key, Array] = {}
 
@@ -110,15 +110,15 @@ class Encoder:
             if role in self.roles and not (is_own_code if role == "code" else only_code)
         ]
 
-    def column(self, key: Key, role: Role, lessons: list[tuple[Array, Array]]) -> Array:
-        """One value for every row. Each lesson is (rows to learn from, rows to write)."""
+    def column(self, key: Key, role: Role, encoding_splits: list[tuple[Array, Array]]) -> Array:
+        """One value for every row. Each split is (rows to learn from, rows to write)."""
         groups = self.groups(key)
         if role == "code":
             return self._codes(groups)[groups.of_row]
         if role == "count" and not self.forward:
             return self._count_of_others(key)
         out = np.zeros(len(self.table), np.float32)
-        for sources, rows in lessons:
+        for sources, rows in encoding_splits:
             if role == "target":
                 learnt = self._targets(groups, sources)
             else:
@@ -155,8 +155,8 @@ class Encoder:
         if key not in self._counts:
             of_row = self.groups(key).of_row
             own: Array | int = 1
-            if self.companions is not None:
-                together = Groups.of(of_row.astype(np.int64) << 32 | self.companions).of_row
+            if self.row_groups is not None:
+                together = Groups.of(of_row.astype(np.int64) << 32 | self.row_groups).of_row
                 own = np.bincount(together)[together]
             self._counts[key] = (np.bincount(of_row)[of_row] - own).astype(np.float32)
         return self._counts[key]

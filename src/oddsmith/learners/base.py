@@ -1,7 +1,7 @@
 """What every learner is given and what it gives back.
 
 A learner improves a model in rounds (trees, epochs, steps along a penalty path), reports each
-round to a `Watch`, and returns `Stages` from which the model after any round can be taken.
+round to a `EarlyStopping`, and returns `Stages` from which the model after any round can be taken.
 """
 
 import math
@@ -18,22 +18,22 @@ Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Rows:
+class Examples:
     inputs: Array
     labels: Array
     weights: Array
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """`valid` is there only to report each round's loss, and is None when rounds are fixed.
 
     A learner may keep its binned copy of the rows in `prepared`, for the next settings tried.
     """
 
     features: list[Feature]
-    train: Rows
-    valid: Rows | None
+    train: Examples
+    valid: Examples | None
     seed: int
     prepared: dict[str, Any] = field(default_factory=dict)
 
@@ -48,17 +48,17 @@ class Lesson:
         trends = [feature.trend for feature in self.features]
         return trends if any(trends) else []
 
-    def keeping(self, names: Sequence[str]) -> "Lesson":
+    def keeping(self, names: Sequence[str]) -> "TrainingSet":
         """With only the named features; or all, if it has none of those."""
         kept = [place for place, feature in enumerate(self.features) if feature.name in set(names)]
         if len(kept) in (0, len(self.features)):
             return self
 
-        def narrowed(rows: Rows) -> Rows:
+        def narrowed(rows: Examples) -> Examples:
             return replace(rows, inputs=rows.inputs.take(kept, axis=1))
 
         features = [self.features[place] for place in kept]
-        return Lesson(
+        return TrainingSet(
             features, narrowed(self.train), self.valid and narrowed(self.valid), self.seed
         )
 
@@ -69,7 +69,7 @@ def as_loss(metric: float, higher_is_better: bool) -> float:
 
 
 @dataclass
-class Watch:
+class EarlyStopping:
     """Ends training at the last round, at the deadline, or when the loss has stopped falling."""
 
     rounds: int
@@ -128,7 +128,7 @@ class Learner:
     that `fit` reads; or to "rounds" or "patience". Settings in `only` may take just those values.
     """
 
-    fit: Callable[[Lesson, Settings, Watch], Stages]
+    fit: Callable[[TrainingSet, Settings, EarlyStopping], Stages]
     defaults: Settings
     rounds: int
     patience: int

@@ -13,9 +13,18 @@ import catboost
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch, as_loss
+from oddsmith.learners.base import (
+    EarlyStopping,
+    Examples,
+    Learner,
+    Settings,
+    Stages,
+    TrainingSet,
+    as_loss,
+)
 from oddsmith.learners.catboost_native import NativeCatBoost, features_data
-from oddsmith.learners.forest import Forest, Tree
+from oddsmith.learners.forest import Forest
+from oddsmith.learners.trees import Tree
 
 _FIXED = {
     "loss_function": "Logloss",
@@ -46,42 +55,42 @@ def _names() -> dict[str, str]:
     return names
 
 
-def _levels(lesson: Lesson, settings: Settings) -> Array:
+def _levels(training: TrainingSet, settings: Settings) -> Array:
     return np.array(
-        [bool(settings["categorical"] and feature.levels) for feature in lesson.features]
+        [bool(settings["categorical"] and feature.levels) for feature in training.features]
     )
 
 
-def train(lesson: Lesson, settings: Settings, watch: Watch) -> catboost.CatBoost:
-    is_level = _levels(lesson, settings)
+def train(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> catboost.CatBoost:
+    is_level = _levels(training, settings)
     # CatBoost cannot drop the last of such trees, so every round is kept.
     is_lopsided = settings.get("grow_policy", "SymmetricTree") != "SymmetricTree"
-    valid = None if is_lopsided and is_level.any() else lesson.valid
+    valid = None if is_lopsided and is_level.any() else training.valid
 
-    def pool(rows: Rows) -> catboost.Pool:
+    def pool(rows: Examples) -> catboost.Pool:
         data = features_data(rows.inputs, is_level) if is_level.any() else rows.inputs
         return catboost.Pool(data, rows.labels, weight=rows.weights, thread_count=1)
 
     def after_iteration(info: Any) -> bool:
         if not valid:
-            return watch.goes_on()
+            return stopping.goes_on()
         metrics = info.metrics["validation"]
         name = next(name for name in metrics if name.startswith(metric.partition(":")[0]))
-        return watch.goes_on(
+        return stopping.goes_on(
             as_loss(metrics[name][-1], catboost.core.is_maximizable_metric(metric))
         )
 
-    options = {"random_seed": lesson.seed, **settings, **_FIXED, "iterations": watch.rounds}
+    options = {"random_seed": training.seed, **settings, **_FIXED, "iterations": stopping.rounds}
     metric = options.get("eval_metric", "Logloss")
     del options["categorical"]
-    options.pop("od_type", None)  # The watch does that.
-    if lesson.trends:
+    options.pop("od_type", None)  # Early stopping does that.
+    if training.trends:
         # Numbers come first in its columns. Shrinkage, on by default here, would change past trees.
-        trends = np.array(lesson.trends)[np.argsort(is_level, kind="stable")]
+        trends = np.array(training.trends)[np.argsort(is_level, kind="stable")]
         options |= {"monotone_constraints": trends.tolist(), "model_shrink_rate": 0}
     return catboost.CatBoost(options).fit(
-        lesson.once(f"train {is_level.any()}", lambda: pool(lesson.train)),
-        eval_set=lesson.once(f"valid {is_level.any()}", lambda: pool(valid)) if valid else None,
+        training.once(f"train {is_level.any()}", lambda: pool(training.train)),
+        eval_set=training.once(f"valid {is_level.any()}", lambda: pool(valid)) if valid else None,
         callbacks=[SimpleNamespace(after_iteration=after_iteration)],
     )
 
@@ -105,8 +114,8 @@ class _Native(Stages):
         return NativeCatBoost(np.frombuffer(_saved(model, "cbm"), np.uint8), self.is_level)
 
 
-def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Stages:
-    model, is_level = train(lesson, settings, watch), _levels(lesson, settings)
+def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> Stages:
+    model, is_level = train(training, settings, stopping), _levels(training, settings)
     return _Native(model, is_level) if is_level.any() else as_forest(model)
 
 

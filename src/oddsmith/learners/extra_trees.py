@@ -5,20 +5,21 @@ from dataclasses import replace
 import numpy as np
 from sklearn.tree import ExtraTreeRegressor
 
-from oddsmith.learners.base import Learner, Lesson, Settings, Watch
-from oddsmith.learners.forest import Forest, Tree
+from oddsmith.learners.base import EarlyStopping, Learner, Settings, TrainingSet
+from oddsmith.learners.forest import Forest
+from oddsmith.learners.trees import Tree
 
 _TREES_PER_ROUND = 10
 
 
-def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Forest:
-    rows, rng = lesson.train, np.random.default_rng(lesson.seed)
+def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> Forest:
+    rows, rng = training.train, np.random.default_rng(training.seed)
     # Missing values go below the lowest value: scikit-learn's own handling is much slower.
     low, high = (reduce.reduce(rows.inputs, axis=0) for reduce in (np.fmin, np.fmax))
     floor = np.nan_to_num(low - 0.5 * (high - low) - 1e-3 * np.abs(low) - 1e-3)
     inputs = np.asfortranarray(np.where(np.isnan(rows.inputs), floor, rows.inputs))
     targets, weights = rows.labels.astype(np.float64), rows.weights.astype(np.float64)
-    options = {**settings, "monotonic_cst": lesson.trends or None}
+    options = {**settings, "monotonic_cst": training.trends or None}
     share = options.pop("most_rows") / len(targets)
     leaves = options.pop("most_leaves") / min(share, 1)
     options["min_samples_leaf"] = max(options["min_samples_leaf"], int(len(targets) / leaves))
@@ -34,7 +35,7 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Forest:
             trees.append(
                 Tree.of_nodes(*splits, children, nodes.value.ravel(), nodes.n_node_samples)
             )
-        if not watch.goes_on():
+        if not stopping.goes_on():
             forest = Forest.of(trees, float(np.average(targets, weights=weights)))
             return replace(forest, averaged=True, trees_per_round=_TREES_PER_ROUND)
 

@@ -7,8 +7,17 @@ import lightgbm
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch, as_loss
-from oddsmith.learners.forest import Forest, Tree
+from oddsmith.learners.base import (
+    EarlyStopping,
+    Examples,
+    Learner,
+    Settings,
+    Stages,
+    TrainingSet,
+    as_loss,
+)
+from oddsmith.learners.forest import Forest
+from oddsmith.learners.trees import Tree
 
 _USUAL = {"deterministic": True, "feature_pre_filter": False}
 _FIXED = {"objective": "binary", "num_threads": 1, "verbosity": -1}
@@ -40,17 +49,17 @@ def _reweighs(settings: Settings) -> bool:
     return settings.get("boosting") in ("dart", "rf", "random_forest")
 
 
-def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
+def train(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> lightgbm.Booster:
     by_column = {"force_col_wise": not settings.get("force_row_wise")}
-    options = {"seed": lesson.seed, **_USUAL, **by_column, **settings, **_FIXED}
+    options = {"seed": training.seed, **_USUAL, **by_column, **settings, **_FIXED}
     native = options.pop("categorical")
-    if lesson.trends:
-        options["monotone_constraints"] = lesson.trends
-    levels = [i for i, feature in enumerate(lesson.features) if native and feature.levels]
+    if training.trends:
+        options["monotone_constraints"] = training.trends
+    levels = [i for i, feature in enumerate(training.features) if native and feature.levels]
     most_levels = options.pop("most_levels")
-    rows, valid = lesson.train, None if _reweighs(settings) else lesson.valid
+    rows, valid = training.train, None if _reweighs(settings) else training.valid
 
-    def inputs(rows: Rows) -> Array:
+    def inputs(rows: Examples) -> Array:
         """Rare levels become missing. Both go right at every split, so scoring need not do this."""
         if not levels:
             return rows.inputs
@@ -65,7 +74,7 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
     options.setdefault("min_data_in_bin", 3 if len(rows.labels) > 200 else 1)
     binning = {name: options[name] for name in _BINNING if name in options}
 
-    def dataset(rows: Rows, like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
+    def dataset(rows: Examples, like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
         return lightgbm.Dataset(
             inputs(rows),
             rows.labels,
@@ -75,13 +84,13 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> lightgbm.Booster:
             params=binning,
         )
 
-    data = lesson.once(f"train {binning}", lambda: dataset(rows))
+    data = training.once(f"train {binning}", lambda: dataset(rows))
     booster = lightgbm.Booster(options, data)
     if valid:
-        booster.add_valid(lesson.once(f"valid {binning}", lambda: dataset(valid, data)), "valid")
+        booster.add_valid(training.once(f"valid {binning}", lambda: dataset(valid, data)), "valid")
     while True:
         booster.update()
-        if not watch.goes_on(as_loss(*booster.eval_valid()[0][2:4]) if valid else np.nan):
+        if not stopping.goes_on(as_loss(*booster.eval_valid()[0][2:4]) if valid else np.nan):
             return booster
 
 
@@ -129,7 +138,7 @@ class Boosted(Stages):
 
 
 LEARNER = Learner(
-    lambda lesson, settings, watch: Boosted(train(lesson, settings, watch)),
+    lambda training, settings, stopping: Boosted(train(training, settings, stopping)),
     {"learning_rate": 0.05, "min_data_in_leaf": 20, "categorical": False, "most_levels": 255},
     rounds=3000,
     patience=40,

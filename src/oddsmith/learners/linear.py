@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from oddsmith.arrays import Array, logit, mean_log_loss, sigmoid
-from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
+from oddsmith.learners.base import EarlyStopping, Learner, Settings, Snapshots, TrainingSet
 from oddsmith.learners.normal_scores import NormalScores
 
 _BINS = 7  # Evenly spaced on the normal scale, from -3 to 3.
@@ -162,9 +162,9 @@ def ridge_step(
     return current
 
 
-def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
-    rows, valid = lesson.train, lesson.valid
-    levels = np.array([feature.levels for feature in lesson.features])
+def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> Snapshots:
+    rows, valid = training.train, training.valid
+    levels = np.array([feature.levels for feature in training.features])
     numbers = NormalScores.fit(rows.inputs, np.flatnonzero(levels == 0))
     design = Design(numbers, np.flatnonzero(levels), levels[levels > 0], settings["bin_scale"])
     matrix = design.matrix(rows.inputs)
@@ -183,7 +183,7 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
         if valid:
             log_odds = valid_matrix @ predictors[-1].coefficients + fit[-1]
             loss = mean_log_loss(log_odds, valid.labels, valid.weights)
-        if not watch.goes_on(loss):
+        if not stopping.goes_on(loss):
             return Snapshots(predictors)
 
 

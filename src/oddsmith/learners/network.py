@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.arrays import Array, logit, mean_log_loss, sigmoid
 from oddsmith.execution import spans
 from oddsmith.jit import kernel
-from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
+from oddsmith.learners.base import EarlyStopping, Learner, Settings, Snapshots, TrainingSet
 from oddsmith.learners.network_scoring import Inputs, Network
 
 _FEWEST_STEPS = 16  # In a round, so that tiny tables do not stop before they start.
@@ -93,9 +93,9 @@ class Gates:
         gradient[:-1] *= self.state[0, :, None]
 
 
-def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
-    rng, rows, valid = np.random.default_rng(lesson.seed), lesson.train, lesson.valid
-    inputs = Inputs.fit(lesson, settings["ranked"], settings["ramps"])
+def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> Snapshots:
+    rng, rows, valid = np.random.default_rng(training.seed), training.train, training.valid
+    inputs = Inputs.fit(training, settings["ranked"], settings["ramps"])
     pieces, labels = spans(len(rows.labels), 2**15), rows.labels.astype(np.float32)
     values = np.empty((len(labels), inputs.transform(rows.inputs[:1]).shape[1]), np.float32)
     for piece in pieces:
@@ -141,7 +141,7 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
         if valid:
             log_odds = _forward(networks[-1].layers, valid_values)
             loss = mean_log_loss(log_odds, valid.labels, valid.weights)
-        if not watch.goes_on(loss):
+        if not stopping.goes_on(loss):
             return Snapshots(networks)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.jit import kernel
-from oddsmith.learners.base import Lesson
+from oddsmith.learners.base import TrainingSet
 from oddsmith.learners.normal_scores import NormalScores
 
 _ONE_HOT_LEVELS = 12
@@ -30,8 +30,8 @@ class Inputs:
     hot_codes: Array
 
     @classmethod
-    def fit(cls, lesson: Lesson, ranked: bool = True, ramps: int = 0) -> Self:
-        inputs, features = lesson.train.inputs, lesson.features
+    def fit(cls, training: TrainingSet, ranked: bool = True, ramps: int = 0) -> Self:
+        inputs, features = training.train.inputs, training.features
         numbers = np.flatnonzero([not feature.levels for feature in features])
         hot = [
             (column, code)

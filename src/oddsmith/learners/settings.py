@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oddsmith.errors import OddsmithError, suggestion
-from oddsmith.learners import learner
+from oddsmith.learners.registry import learner
 from oddsmith.recipes.schema import Member, Recipe
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Array, logit, mean_log_loss
 from oddsmith.decisions.calibration import calibrate
-from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
+from oddsmith.learners.base import EarlyStopping, Learner, Settings, Snapshots, TrainingSet
 from oddsmith.learners.linear import ridge_step
 
 _PENALTY_STEP = 3.0
@@ -33,12 +33,12 @@ class TextWeights:
         return cls(np.mean([other.weights for other in others], axis=0), centre, base)
 
 
-def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
+def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> Snapshots:
     """Classes are balanced, which ranks best when one is tiny, so scores need a scale of their own.
 
     They are spread alike in every fold and round, and the stack then calibrates them.
     """
-    rows, valid = lesson.train, lesson.valid
+    rows, valid = training.train, training.valid
     matrix: Any = rows.inputs
     totals = np.bincount(rows.labels, rows.weights)
     weights = (rows.weights * (totals.sum() / 2 / totals)[rows.labels]).astype(np.float32)
@@ -64,7 +64,7 @@ def _fit(lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
             log_odds = predictors[-1].predict(valid.inputs)
             affine = calibrate(log_odds, valid.labels, valid.weights.astype(float))
             loss = mean_log_loss(affine(log_odds[:, None]), valid.labels, valid.weights)
-        if not watch.goes_on(loss):
+        if not stopping.goes_on(loss):
             return Snapshots(predictors)
 
 

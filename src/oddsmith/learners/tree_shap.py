@@ -9,24 +9,20 @@ where the product runs over the path's other columns. Gauss's rule with n points
 exactly for paths of up to 2n columns, and closely for longer ones, in one pass over the tree.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.execution import spans
 from oddsmith.jit import kernel
-from oddsmith.learners.walking import voted
-
-if TYPE_CHECKING:
-    from oddsmith.learners.forest import Forest
+from oddsmith.learners.tree_scoring import voted
+from oddsmith.learners.trees import Trees
 
 _ROWS = 128
 _single = np.float32
 
 
 def forest_contributions(
-    forest: "Forest", inputs: Array, players: Array, points: int
+    forest: Trees, inputs: Array, players: Array, points: int
 ) -> tuple[Array, float]:
     """Columns with the same player count as one, and that player's column gets their part.
 

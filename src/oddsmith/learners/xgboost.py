@@ -11,8 +11,17 @@ import numpy as np
 import xgboost
 
 from oddsmith.arrays import Array, logit
-from oddsmith.learners.base import Learner, Lesson, Rows, Settings, Stages, Watch, as_loss
-from oddsmith.learners.forest import Forest, Tree
+from oddsmith.learners.base import (
+    EarlyStopping,
+    Examples,
+    Learner,
+    Settings,
+    Stages,
+    TrainingSet,
+    as_loss,
+)
+from oddsmith.learners.forest import Forest
+from oddsmith.learners.trees import Tree
 
 _FIXED = {"objective": "binary:logistic", "nthread": 1, "verbosity": 0}
 _ALIASES = {
@@ -44,14 +53,14 @@ def _names() -> dict[str, str]:
     return {name: name for name in sorted(known)} | _ALIASES
 
 
-def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
-    options = {"seed": lesson.seed, "eval_metric": "logloss", **settings, **_FIXED}
+def train(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> xgboost.Booster:
+    options = {"seed": training.seed, "eval_metric": "logloss", **settings, **_FIXED}
     native = options.pop("categorical")
-    if lesson.trends:
-        options["monotone_constraints"] = tuple(lesson.trends)
-    kinds = ["c" if native and feature.levels else "q" for feature in lesson.features]
+    if training.trends:
+        options["monotone_constraints"] = tuple(training.trends)
+    kinds = ["c" if native and feature.levels else "q" for feature in training.features]
 
-    def matrix(rows: Rows, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
+    def matrix(rows: Examples, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
         if like and native:  # Binned, a level that training lacked would pass for its neighbour.
             typed: dict[str, Any] = {"feature_types": kinds, "enable_categorical": True}
             return xgboost.DMatrix(
@@ -69,15 +78,15 @@ def train(lesson: Lesson, settings: Settings, watch: Watch) -> xgboost.Booster:
         )
 
     bins, rising = options["max_bin"], options["eval_metric"].startswith(_RISING)
-    data = lesson.once(f"train {bins}", lambda: matrix(lesson.train))
+    data = training.once(f"train {bins}", lambda: matrix(training.train))
     # With dropout, each round changes what the earlier trees count for, so none can be left off.
-    judged = lesson.valid if options.get("booster") != "dart" else None
-    valid = [lesson.once(f"valid {bins}", partial(matrix, judged, data))] if judged else []
+    judged = training.valid if options.get("booster") != "dart" else None
+    valid = [training.once(f"valid {bins}", partial(matrix, judged, data))] if judged else []
     booster = xgboost.Booster(options, [data, *valid])
     while True:
-        booster.update(data, len(watch.losses))
+        booster.update(data, len(stopping.losses))
         metric = float(booster.eval(valid[0]).rpartition(":")[2]) if valid else np.nan
-        if not watch.goes_on(as_loss(metric, rising)):
+        if not stopping.goes_on(as_loss(metric, rising)):
             return booster
 
 
@@ -145,7 +154,7 @@ class Boosted(Stages):
 
 
 LEARNER = Learner(
-    lambda lesson, settings, watch: Boosted(train(lesson, settings, watch)),
+    lambda training, settings, stopping: Boosted(train(training, settings, stopping)),
     {"learning_rate": 0.05, "max_bin": 256, "categorical": False},
     rounds=3000,
     patience=40,

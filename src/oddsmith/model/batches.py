@@ -12,6 +12,7 @@ from oddsmith.data.files import fit_together, parquet_pieces, read_pieces, read_
 from oddsmith.data.frames import folded_name
 from oddsmith.data.output import beside
 from oddsmith.data.references import once_each
+from oddsmith.data.rows import Rows
 from oddsmith.data.source import Reading, Source
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.times import NEVER
@@ -22,7 +23,6 @@ from oddsmith.events.history import missing_history
 from oddsmith.execution import Cluster, thread_count
 from oddsmith.model.model import Model
 from oddsmith.model.reasons import Reasons
-from oddsmith.model.rows import Rows
 
 
 @dataclass(frozen=True)

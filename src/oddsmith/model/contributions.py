@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.rows import Rows
 from oddsmith.data.table import Feature, Table
 from oddsmith.execution import each, one_thread_each, spans
 from oddsmith.learners.forest import Forest
 from oddsmith.learners.text_linear import TextWeights
 from oddsmith.model.member import Member, blocks_at
 from oddsmith.model.model import Model
-from oddsmith.model.rows import Rows
 
 _EXACT = 1000
 _SPLITS_A_ROW = 400_000  # Times Gauss points: about half a millisecond.

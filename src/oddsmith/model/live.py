@@ -11,11 +11,11 @@ import polars as pl
 from oddsmith.arrays import Array
 from oddsmith.data.frames import as_row
 from oddsmith.data.records import as_frame_of, as_table, read_record
+from oddsmith.data.rows import Rows
 from oddsmith.errors import DataError
 from oddsmith.events.history import missing_history
 from oddsmith.events.live import Event, LiveLog
 from oddsmith.model.model import Model
-from oddsmith.model.rows import Rows
 
 Record = Mapping[str, Any]
 

@@ -15,7 +15,7 @@ from oddsmith.learners.forest import Forest
 from oddsmith.learners.linear import Additive
 from oddsmith.learners.network_scoring import Network
 from oddsmith.learners.text_linear import TextWeights
-from oddsmith.model.record import Trial
+from oddsmith.model.provenance import Trial
 
 Predictor = Annotated[
     Forest | Additive | Network | NativeCatBoost | TextWeights, Field(discriminator="kind")

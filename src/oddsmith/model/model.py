@@ -14,6 +14,7 @@ from oddsmith.data.conversion import amounts
 from oddsmith.data.frames import require_column
 from oddsmith.data.labels import Classes
 from oddsmith.data.output import beside
+from oddsmith.data.rows import Rows
 from oddsmith.data.schema import Schema
 from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling
@@ -21,19 +22,18 @@ from oddsmith.data.table import Feature, Table
 from oddsmith.decisions.cuts import Cut
 from oddsmith.decisions.rules import Rule, parse_rule
 from oddsmith.errors import OddsmithError
-from oddsmith.events.embeddings import LevelVectors
 from oddsmith.events.history import History, LogReader, missing_history
 from oddsmith.execution import Cluster, each, results, spans
 from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.encodings import Encoded
-from oddsmith.features.significance import Indicators
+from oddsmith.methods.embeddings import LevelVectors
+from oddsmith.methods.significance import Indicators
 from oddsmith.model.evidence import Evidence, RowCosts, cut_on
 from oddsmith.model.member import Member
 from oddsmith.model.profile import Profile
-from oddsmith.model.record import Origin
+from oddsmith.model.provenance import Provenance
 from oddsmith.model.request import Request
-from oddsmith.model.rows import Rows
 from oddsmith.model.stack import Stack
 from oddsmith.recipes.schema import Recipe
 from oddsmith.text.features import TextFeatures
@@ -70,7 +70,7 @@ class Model:
     validation: Evidence
     test: Evidence | None
     plan: Recipe
-    origin: Origin
+    origin: Provenance
     profile: Profile | None
     notes: list[str]
     request: Request | None = None

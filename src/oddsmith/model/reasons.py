@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from oddsmith.data.rows import Rows
 from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.model.contributions import Explainer
 from oddsmith.model.model import Model
-from oddsmith.model.rows import Rows
 from oddsmith.recipes import event_features as spec
 
 MOST_REASONS = 50

@@ -8,7 +8,7 @@ import numpy as np
 from oddsmith.decisions import friedman, nemenyi
 
 if TYPE_CHECKING:
-    from oddsmith.training.comparison import Arena, Result
+    from oddsmith.comparison.nested import ComparedData, Result
 
 METRICS = {
     "accuracy": "Accuracy",
@@ -28,16 +28,16 @@ ALPHAS = (0.05, 0.1)
 
 
 def summarise_comparison(
-    arenas: dict[str, "Arena"], results: dict[str, dict[str, "Result"]]
+    compared: dict[str, "ComparedData"], results: dict[str, dict[str, "Result"]]
 ) -> dict[str, Any]:
     files: dict[str, Any] = {
         name: {
-            "rows": len(arena.sample.labels),
-            "positive": arena.positive,
-            "positives": int(arena.sample.labels.sum()),
+            "rows": len(data.sample.labels),
+            "positive": data.positive,
+            "positives": int(data.sample.labels.sum()),
             "models": {model: _model(result) for model, result in results[name].items()},
         }
-        for name, arena in arenas.items()
+        for name, data in compared.items()
     }
     models = list(next(iter(results.values())))
     ranks = {}

@@ -16,7 +16,7 @@ from oddsmith.model.evidence import Evidence
 from oddsmith.model.model import Model
 from oddsmith.model.request import Moment
 from oddsmith.recipes.schema import Recipe
-from oddsmith.reports import charts, deciding, drift, groups, workings
+from oddsmith.reports import charts, deciding, drift, drivers, groups
 from oddsmith.reports.evaluation import evaluate
 from oddsmith.reports.pages import inline, write_page
 from oddsmith.reports.ranking import ranking
@@ -64,8 +64,8 @@ def write_report(
         headline_name=fair[-1],
         new=new,
         charts={name: axes and inline(axes) for name, axes in _charts(model, results).items()},
-        drivers=workings.drivers(model),
-        trees=workings.trees(model),
+        drivers=drivers.drivers(model),
+        trees=drivers.trees(model),
         searches=_searches(model),
         recipe=_brief(model.plan),
         group_figures=groups.GROUP_FIGURES,

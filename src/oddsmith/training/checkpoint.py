@@ -13,10 +13,10 @@ from oddsmith import __version__
 from oddsmith.data.parquet import ParquetPiece
 from oddsmith.errors import OddsmithError
 from oddsmith.model.file import load_state, save_state
-from oddsmith.model.record import Trial
+from oddsmith.model.provenance import Trial
 from oddsmith.recipes.schema import Drawn, Member, Recipe
+from oddsmith.training.cross_validation import TrainedMember
 from oddsmith.training.job import Job
-from oddsmith.training.settling import Trained
 
 SHORTEST_BUDGET = 300
 _NO_SETTING = ("progress", "cluster", "checkpoint", "unlabelled", "whole")
@@ -40,14 +40,14 @@ class Checkpoint:
     def __init__(self, frame: pl.DataFrame, job: Job) -> None:
         self._folder = job.checkpoint if job.budget >= SHORTEST_BUDGET else None
         self.progress: Progress | None = None
-        self.trained: dict[str, Trained] = {}
+        self.trained: dict[str, TrainedMember] = {}
         if self._folder is None:
             return
         self._stem = self._folder / _key(frame, job)
         with suppress(OddsmithError):  # What is absent or damaged is done again.
             progress = load_state(Progress, self._path("progress"))
             for number, name in enumerate(progress.finished):
-                self.trained[name] = load_state(Trained, self._path(number))
+                self.trained[name] = load_state(TrainedMember, self._path(number))
             self.progress = progress
         self.trained = self.trained if self.progress else {}
 
@@ -61,7 +61,7 @@ class Checkpoint:
         members = [done.tuned.get(member.name, member) for member in done.recipe.members]
         return done.recipe.model_copy(update={"members": members})
 
-    def save(self, progress: Progress, finished: Trained | None = None) -> None:
+    def save(self, progress: Progress, finished: TrainedMember | None = None) -> None:
         """A full disk here must not end the fit."""
         if self._folder is None:
             return

@@ -11,34 +11,32 @@ import scipy.linalg  # noqa: F401  Loaded now, so that its BLAS is held to one t
 
 from oddsmith import __version__
 from oddsmith.arrays import Array, mean_log_loss
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.decisions import Cut, curve
-from oddsmith.decisions.dealing import deal
 from oddsmith.decisions.held_out import Labelled
 from oddsmith.decisions.metrics import auc
+from oddsmith.decisions.stratified import stratified_folds
 from oddsmith.execution import Deadline, one_thread_each
 from oddsmith.learners.settings import with_checked_settings
 from oddsmith.model.evidence import CROSS_VALIDATED, Evidence
 from oddsmith.model.member import Member
 from oddsmith.model.model import Model, costs_in, frozen_rule
-from oddsmith.model.record import Origin, Trial
+from oddsmith.model.profiling import profile_of
+from oddsmith.model.provenance import Provenance, Trial
 from oddsmith.model.stack import Stack
 from oddsmith.recipes import schema
-from oddsmith.training.alignment import Alignment, alignments, made_up_rows, parts_in
 from oddsmith.training.checkpoint import Checkpoint, Progress
-from oddsmith.training.from_files import as_planned
-from oddsmith.training.groundwork import Groundwork, lay_groundwork
+from oddsmith.training.cross_validation import TrainedMember
+from oddsmith.training.folds import Fold, complements
+from oddsmith.training.inputs import Prepared, as_planned, class_counts, prepare
 from oddsmith.training.job import Job
-from oddsmith.training.out_of_fold import every_row
-from oddsmith.training.portfolio import INTERRUPTED, Portfolio
-from oddsmith.training.preparation import Prepared, prepare
-from oddsmith.training.profiling import profile_of
-from oddsmith.training.sample import Sample, class_counts
-from oddsmith.training.settling import Trained
-from oddsmith.training.sizing import resolved
-from oddsmith.training.splits import Fold, complements
+from oddsmith.training.out_of_fold import Alignment, alignments, every_row, made_up_rows, parts_in
+from oddsmith.training.pipeline import Groundwork, lay_groundwork
+from oddsmith.training.plan import sized
+from oddsmith.training.schedule import INTERRUPTED, Scheduler
 from oddsmith.training.stack import Calibration, calibrated, cross_fitted, luck_of_period
-from oddsmith.training.texts import require_extras
+from oddsmith.training.text import require_extras
 from oddsmith.training.tuning import Tuner
 
 _MOST_TEST_ROWS = 400_000
@@ -91,7 +89,7 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline, cleanup: ExitStack) 
     prepared, checkpoint = prepare(frame, job), Checkpoint(frame, job)
     request = job.request(prepared.classes.positive)
     job = replace(job, recipe=with_checked_settings(job.recipe))
-    job = replace(job, recipe=checkpoint.resumed() or resolved(prepared, job))
+    job = replace(job, recipe=checkpoint.resumed() or sized(prepared, job))
     costs = costs_in(frame, frozen_rule(job.recipe.rule).cost_columns, prepared.spelling)
     ground = lay_groundwork(frame, prepared, job, deadline, notes, cleanup)
     ran = {"seed": job.seed, "events": ground.events, "text": ground.text_plan}
@@ -101,7 +99,7 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline, cleanup: ExitStack) 
 
     job.progress("Stacking and calibrating")
     validated = np.flatnonzero(~np.isnan(trained[0].log_odds))
-    hands, stack, combined = _stacked(trained, ground, validated, job)
+    parts, stack, combined = _stacked(trained, ground, validated, job)
     used = [one for one, weight in zip(trained, stack.weights, strict=True) if weight]
     text = ground.text and ground.text.keeping([f for one in used for f in one.parts[0][0]])
     model = Model(
@@ -131,7 +129,7 @@ def _fit(frame: pl.DataFrame, job: Job, deadline: Deadline, cleanup: ExitStack) 
     ]
     model = replace(model, members=members)
     aligned = alignments(model, trained, ground, job.seed, job.threads)
-    calibration, validation = _calibrated(combined, aligned, ground, validated, hands)
+    calibration, validation = _calibrated(combined, aligned, ground, validated, parts)
     model = replace(model, stack=calibration.after(stack), validation=validation)
     notes[:0] = _no_better_than_chance(stack, validation, notes)
     test, tested = _tested(model, ground, job)
@@ -158,7 +156,7 @@ def _trained(
     deadline: Deadline,
     checkpoint: Checkpoint,
     notes: list[str],
-) -> tuple[list[Trained], dict[str, list[Trial]]]:
+) -> tuple[list[TrainedMember], dict[str, list[Trial]]]:
     """The members, taking up any that an earlier run finished; and their searches' trials."""
     done = checkpoint.progress or fresh
     if checkpoint.progress:
@@ -170,7 +168,7 @@ def _trained(
     folds = [data.fold for data in ground.folds]
     tuner = Tuner(ground.maker, folds, job.threads, notes, job.cluster, done.trials)
 
-    def save(finished: Trained | None = None) -> None:
+    def save(finished: TrainedMember | None = None) -> None:
         checkpoint.save(replace(done, notes=notes, seconds=done.seconds + deadline.spent), finished)
 
     def tune(member: schema.Member, limit: Deadline) -> schema.Member:
@@ -178,10 +176,10 @@ def _trained(
         save()
         return done.tuned[member.name]
 
-    portfolio = Portfolio(
+    scheduler = Scheduler(
         job, ground.sample, ground.folds, deadline, notes, tune, save, checkpoint.trained
     )
-    return portfolio.train(), tuner.trials
+    return scheduler.train(), tuner.trials
 
 
 def _closing_seconds(prepared: Prepared, ground: Groundwork, job: Job) -> float:
@@ -196,24 +194,24 @@ def _closing_seconds(prepared: Prepared, ground: Groundwork, job: Job) -> float:
     return 0.3 + 6e-6 * validated + described + min(3e-5 * scored / job.threads, job.budget / 3)
 
 
-def _validated(sample: Sample, rows: Array) -> tuple[Array, Array, Array | None]:
-    groups = None if sample.companions is None else sample.companions[rows]
+def _validated(sample: Dataset, rows: Array) -> tuple[Array, Array, Array | None]:
+    groups = None if sample.groups is None else sample.groups[rows]
     return sample.labels[rows], sample.population_weights[rows], groups
 
 
 def _stacked(
-    trained: list[Trained], ground: Groundwork, rows: Array, job: Job
+    trained: list[TrainedMember], ground: Groundwork, rows: Array, job: Job
 ) -> tuple[list[Fold], Stack, Array]:
     """Folds within the validated rows; the stack; and its log odds, cross-fitted on those folds."""
     labels, weights, groups = _validated(ground.sample, rows)
-    hands = complements(deal(labels, groups, 5, np.random.default_rng([job.seed, 4])))
+    parts = complements(stratified_folds(labels, groups, 5, np.random.default_rng([job.seed, 4])))
     log_odds = np.column_stack([one.log_odds[rows] for one in trained])
     forward = ground.sample.timeline is not None
-    return hands, *cross_fitted(log_odds, labels, weights, job.recipe.stack, forward, hands)
+    return parts, *cross_fitted(log_odds, labels, weights, job.recipe.stack, forward, parts)
 
 
 def _calibrated(
-    combined: Array, aligned: list[Alignment], ground: Groundwork, rows: Array, hands: list[Fold]
+    combined: Array, aligned: list[Alignment], ground: Groundwork, rows: Array, parts: list[Fold]
 ) -> tuple[Calibration, Evidence]:
     sample, folds = ground.sample, [data.fold for data in ground.folds]
     (labels, weights, groups), log_odds = _validated(sample, rows), np.empty(len(rows))
@@ -221,7 +219,7 @@ def _calibrated(
         places = rows.searchsorted(fold.valid)
         log_odds[places] = alignment(combined[places])
     luck = luck_of_period(sample.labels, sample.population_weights, rows) if sample.timeline else 0
-    calibration, probabilities = calibrated(log_odds, labels, weights, hands, -luck)
+    calibration, probabilities = calibrated(log_odds, labels, weights, parts, -luck)
     starts = sorted(fold.start for fold in folds if fold.start is not None)
     periods, written = None, None
     if sample.timeline and len(starts) > 1:
@@ -265,7 +263,12 @@ def _tested(model: Model, ground: Groundwork, job: Job) -> tuple[Evidence | None
 
 
 def _member(
-    trained: Trained, used: bool, model: Model, sample: Sample, rows: Array, trials: list[Trial]
+    trained: TrainedMember,
+    used: bool,
+    model: Model,
+    sample: Dataset,
+    rows: Array,
+    trials: list[Trial],
 ) -> Member:
     scored = trained.log_odds[rows], sample.labels[rows], sample.population_weights[rows]
     quality = auc(curve(*scored)), mean_log_loss(*scored)
@@ -273,7 +276,7 @@ def _member(
     return Member(trained.member.name, *quality, trained.seconds, trials, parts)
 
 
-def _origin(prepared: Prepared, job: Job, ground: Groundwork) -> Origin:
+def _origin(prepared: Prepared, job: Job, ground: Groundwork) -> Provenance:
     versions = {"oddsmith": __version__}
     for library in _LIBRARIES:
         try:
@@ -291,4 +294,4 @@ def _origin(prepared: Prepared, job: Job, ground: Groundwork) -> Origin:
     budget = None if job.recipe.plan else job.budget
     counts = negatives + positives, positives, unlabelled
     immature = round((young / kept).sum())
-    return Origin(*counts, 0.0, budget, versions, ground.sketch, immature, as_of, ground.doubt)
+    return Provenance(*counts, 0.0, budget, versions, ground.sketch, immature, as_of, ground.doubt)

@@ -11,24 +11,24 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.labels import as_column
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
 from oddsmith.data.times import NEVER, Clock
 from oddsmith.errors import DataError, OddsmithError, suggestion
 from oddsmith.events.disk import DiskLogs, Log, history_values, scratch_folder
-from oddsmith.events.duplicates import duplicate_order
-from oddsmith.events.embeddings import LevelVectors, rough_seconds
 from oddsmith.events.history import History, LogReader
 from oddsmith.events.proposals import Survey, companions, propose
 from oddsmith.execution import Deadline, each
+from oddsmith.methods.duplicates import duplicate_order
+from oddsmith.methods.embeddings import LevelVectors, rough_seconds
 from oddsmith.recipes.event_features import Keyed, Labelled
 from oddsmith.recipes.schema import Embedding
+from oddsmith.training.folds import Fold, trial_fold
+from oddsmith.training.inputs import Prepared
 from oddsmith.training.job import Job
-from oddsmith.training.preparation import Prepared
-from oddsmith.training.sample import Sample
 from oddsmith.training.selection import helpful_numbers
-from oddsmith.training.splits import Fold, trial_fold
 
 _KEPT_UNJUDGED = 4
 _TRIAL_ROWS = 120_000
@@ -123,7 +123,7 @@ class EventLog:
         return replace(survey, rows=round(log.height * stands_for))
 
     def chosen(
-        self, sample: Sample, early: Array, deadline: Deadline, notes: list[str]
+        self, sample: Dataset, early: Array, deadline: Deadline, notes: list[str]
     ) -> list[Any]:
         """The recipe's own features, and the proposed ones that help on the `early` rows.
 
@@ -242,7 +242,7 @@ def duplicate_notes(prepared: Prepared) -> list[str]:
     ]
 
 
-def _amounts(sample: Sample, rows: Array, time: str) -> list[str]:
+def _amounts(sample: Dataset, rows: Array, time: str) -> list[str]:
     """Up to two numbers that look like amounts (varied, with a long tail), and one other date."""
     tails = {}
     for feature, values in zip(sample.table.features, sample.table.values.T, strict=True):
@@ -259,7 +259,7 @@ def _amounts(sample: Sample, rows: Array, time: str) -> list[str]:
     return sorted(tails, key=lambda name: -tails[name])[:2] + dates[:1]
 
 
-def _thinned(sample: Sample, rows: Array, rng: np.random.Generator) -> Array:
+def _thinned(sample: Dataset, rows: Array, rng: np.random.Generator) -> Array:
     """At most `_TRIAL_ROWS`, keeping the rarer class where it can."""
     classes = sorted((rows[sample.labels[rows] == label] for label in (0, 1)), key=len)
     rarer = rng.permutation(classes[0])[: _TRIAL_ROWS // 2]

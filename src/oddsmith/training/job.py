@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 from oddsmith.data.labels import Label
+from oddsmith.data.large import Population
 from oddsmith.data.source import Source
 from oddsmith.data.table import Kind
 from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.execution import Cluster, thread_count
 from oddsmith.model.request import Request
-from oddsmith.training.thinning import Whole
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Job(Request):
     unlabelled: Source | None = None
     most_threads: int | None = None
     cluster: Cluster | None = None
-    whole: Whole | None = None
+    whole: Population | None = None
     checkpoint: Path | None = None
     supplied: Sequence[str] = ()
     score_every_row: bool = False

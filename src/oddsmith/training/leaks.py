@@ -1,16 +1,21 @@
-"""Stopping when one column alone all but gives the label away."""
+"""What would flatter validation: a column that gives the label away, copies, and drift."""
 
 import shlex
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.table import Feature
+from oddsmith.data.dataset import Dataset
+from oddsmith.data.infer import dates_in
+from oddsmith.data.table import Feature, Table
 from oddsmith.decisions.curve import curve
-from oddsmith.decisions.dealing import deal
+from oddsmith.decisions.shares import Confusion
+from oddsmith.decisions.stratified import stratified_folds
 from oddsmith.errors import LeakError, listed
-from oddsmith.training.sample import Sample
+from oddsmith.features.keys import Groups, scrambled
+from oddsmith.training.inputs import FEWEST_OF_A_CLASS, Prepared
 
 # Shares of the log loss. What is recorded after the outcome mostly has one value, or none, for a
 # whole class. A measurement that is honest and strong has no such value, and must explain more.
@@ -21,9 +26,15 @@ _WORTH_A_LOOK = 0.3
 _FEW_VALUES = 32
 _MOST_CELLS = 3_000_000
 _EDGES = np.linspace(0, 1, 17)
+_BY_CHANCE = 0.01
+_MANY = 20
+_NOTICEABLE = 1.25
+_PERIODS = 4
+_MOST_ROWS = 200_000
+_MOST_COLUMNS = 20
 
 
-def require_no_leak(sample: Sample, trusted: list[str], seed: int) -> None:
+def require_no_leak(sample: Dataset, trusted: list[str], seed: int) -> None:
     features, rng = sample.table.features, np.random.default_rng([seed, 8])
     drawn = sample.of_each_class(np.clip(_MOST_CELLS // len(features), 1000, 20_000) // 2, rng)
     rows, counts = np.concatenate(drawn), np.bincount(sample.labels)
@@ -31,7 +42,7 @@ def require_no_leak(sample: Sample, trusted: list[str], seed: int) -> None:
     judge = _Judge(
         labels,
         (counts / sample.kept / list(map(len, drawn)))[labels],
-        deal(labels, None if sample.companions is None else sample.companions[rows], 2, rng),
+        stratified_folds(labels, None if sample.groups is None else sample.groups[rows], 2, rng),
         float(counts @ np.log(counts.sum() / counts)),
         float(np.log(len(features) / _BY_LUCK)),
     )
@@ -121,3 +132,77 @@ def explained_share(bins: Array, labels: Array, weights: Array, halves: Array) -
     prior = cells.sum(axis=(0, 1)) / cells.sum()
     rates = (cells[::-1] + step * prior) / (cells[::-1].sum(axis=2, keepdims=True) + step)
     return float(1 - (cells * np.log(rates)).sum() / (cells * np.log(prior)).sum())
+
+
+def repeated_rows(table: Table, hashed: Array, labels: Array) -> Array | None:
+    """Numbers that copies of a row share. A pattern that is simply common is left free.
+
+    That is one which the columns' own frequencies explain. Columns that move together make more
+    copies than that, so a large pattern is also common if its labels differ, or if it alone stands
+    out and its values are everywhere. It will recur in new data, and a model should learn it.
+    """
+    from scipy.special import gammainc
+
+    patterns = Groups.of(hashed).of_row
+    copies, positives = np.bincount(patterns), np.bincount(patterns, labels)
+    repeated = np.flatnonzero(copies > 1)
+    if not len(repeated):
+        return None
+    example = np.empty(len(copies), np.intp)
+    example[patterns] = np.arange(len(patterns))
+    count, expected = copies[repeated], np.full(len(repeated), float(len(patterns)))
+    rarest = np.full(len(repeated), len(patterns))
+    for column in table.values.T:
+        values = scrambled(column)
+        wanted, ordered = values[example[repeated]], np.sort(values)
+        sharing = ordered.searchsorted(wanted, "right") - ordered.searchsorted(wanted, "left")
+        expected, rarest = expected * sharing / len(patterns), np.minimum(rarest, sharing)
+    is_positive = positives > 0
+    usual = np.array([np.median(np.append(copies[is_positive == side], 1)) for side in (0, 1)])
+    mixed = is_positive[repeated] & (positives[repeated] < count)
+    stands_out = (count > 10 * usual[is_positive[repeated] * 1]) & (rarest > 1.1 * count)
+    common = (gammainc(count - 1, expected) > _BY_CHANCE) | ((count > _MANY) & (mixed | stands_out))
+    tied = np.isin(patterns, repeated[~common])
+    numbers = np.where(tied, patterns, len(patterns) + np.arange(len(patterns)))
+    fewest = min(len(np.unique(numbers[labels == label])) for label in (0, 1))
+    return numbers if tied.any() and fewest >= FEWEST_OF_A_CLASS else None
+
+
+def oversampling(numbers: Array, labels: Array) -> float | None:
+    """How many times the copies multiply the odds of a positive, if they move them noticeably."""
+    negatives, positives = (
+        len(own) / len(np.unique(own)) for own in (numbers[labels == label] for label in (0, 1))
+    )
+    factor = positives / negatives
+    return factor if max(factor, 1 / factor) > _NOTICEABLE else None
+
+
+def drift_notes(prepared: Prepared, sample: Dataset) -> list[str]:
+    """For the date along which the rate moves most surely. An ignored column counts too."""
+    names = [name for name, kind in prepared.kinds.items() if kind == "date"]
+    names += [name for name, kind in prepared.kinds.items() if kind == "ignored"]
+    step, found = 1 + len(sample.rows) // _MOST_ROWS, []
+    for name in names[:_MOST_COLUMNS] if prepared.timeline is None else []:
+        dates = dates_in(prepared.frame.get_column(name).gather(sample.rows[::step]))
+        if dates is None:
+            continue
+        rows = step * dates.is_not_null().arg_true().to_numpy().astype(int)
+        labels, weights = sample.labels[rows], sample.population_weights[rows]
+        ticks = dates.drop_nulls().cast(pl.Int64).to_numpy()
+        edges = np.quantile(ticks, np.arange(1, _PERIODS) / _PERIODS, method="lower")
+        periods = np.unique(np.searchsorted(edges, ticks), return_inverse=True)[1]
+        rates = np.bincount(periods, labels * weights) / np.bincount(periods, weights)
+        groups = None if sample.groups is None else sample.groups[rows]
+        confusion = Confusion(labels, weights, np.zeros(len(rows), bool), groups)
+        odds = rates / np.maximum(1 - rates, 1e-9)
+        if odds.max() > _NOTICEABLE * odds.min():
+            found.append((confusion.agreement("positive_rate", periods), name, rates.tolist()))
+    if not found or min(found)[0] > _BY_LUCK:
+        return []
+    _, name, shares = min(found)
+    return [
+        f"The positive rate drifts with {name!r}: from the earliest rows to the latest it is "
+        f"{', '.join(f'{share:.2%}' for share in shares)}. These figures mix the periods, so they "
+        f"are optimistic for later rows. If that is when rows happened, add --time "
+        f"{shlex.quote(name)} (in Python, time=)."
+    ]

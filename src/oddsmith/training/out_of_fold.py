@@ -1,31 +1,167 @@
-"""A probability for each row of the input, from models that never saw it.
+"""Folds' scores on the scale of the final model's, and a score for every row.
 
-A row that sampling left out is scored by the fold that would have validated it. The final model is
-steadier than any one fold's, so scoring negatives by it and positives by a fold would flatter every
-cut.
+Calibration and cuts are learnt from the folds' scores, and applied to a model that is their mean or
+a refit. A mean is steadier and a refit bolder, so the same threshold would flag another share of
+rows. Both are therefore run on made-up rows, and their quantiles matched. No label is read.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from oddsmith.arrays import Array, logit, sigmoid
+from oddsmith.data.table import Table
 from oddsmith.execution import spans
 from oddsmith.features.keys import scrambled
+from oddsmith.learners.text_linear import TextWeights
+from oddsmith.model.member import Part
 from oddsmith.model.model import Model
-from oddsmith.model.record import row_hashes
+from oddsmith.model.provenance import row_hashes
 from oddsmith.model.stack import Stack
-from oddsmith.training.alignment import Alignment, fold_model
-from oddsmith.training.groundwork import Groundwork
-from oddsmith.training.settling import Trained
-from oddsmith.training.splits import in_hours
+from oddsmith.training.cross_validation import Fitting, TrainedMember
+from oddsmith.training.folds import in_hours
+from oddsmith.training.pipeline import Groundwork
 from oddsmith.training.stack import Calibration
+
+_SWAPPED = 0.3
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 20_000, 2_000_000
+_SHARES = np.array([0, *sigmoid(np.arange(-3, 7.5, 0.75)), 1])
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """What to add at each of these rising log odds of a fold.
+
+    `steadier` is the spread of a fold's log odds over that of the folds' mean.
+    """
+
+    knots: Array
+    shifts: Array
+    steadier: float = 1.0
+
+    @classmethod
+    def of(cls, own: Array, final: Array, weights: Array) -> Self:
+        """Matches the means of the same slices of each ranking, which are finer at the top."""
+
+        def means(scores: Array) -> Array:
+            order = np.argsort(scores)
+            reached, summed = (
+                np.append(0, np.cumsum(v[order])) for v in (weights, weights * scores)
+            )
+            ends = _SHARES * reached[-1]
+            return np.diff(np.interp(ends, reached, summed)) / np.diff(ends)
+
+        knots, wanted = means(own), means(final)
+        wanted += 1e-3 * (knots - knots.mean())  # So that no two scores become one.
+        knots, slices = np.unique(knots.round(9), return_inverse=True)
+        sizes = np.diff(_SHARES)
+        return cls(knots, np.bincount(slices, wanted * sizes) / np.bincount(slices, sizes) - knots)
+
+    def __call__(self, log_odds: Array) -> Array:
+        return log_odds + np.interp(log_odds, self.knots, self.shifts)
+
+
+def parts_in(model: Model, fits: list[Fitting]) -> list[Part]:
+    """The predictors, with their inputs found among the model's."""
+    blocks = model.text.blocks if model.text else []
+    place = {f: n for features in (model.features, blocks) for n, f in enumerate(features)}
+    parts = [
+        Part(np.array([place[f] for f in inputs]), one, offset) for inputs, one, offset in fits
+    ]
+    if weights := [part.predictor for part in parts if isinstance(part.predictor, TextWeights)]:
+        offset = float(np.mean([part.offset for part in parts]))
+        return [Part(parts[0].columns, TextWeights.mean_of(weights), offset)]
+    return parts
+
+
+def fold_model(
+    model: Model,
+    trained: list[TrainedMember],
+    ground: Groundwork,
+    number: int,
+    unseen: Array | None = None,
+) -> Model:
+    """The model as one fold has it, with that fold's predictors and encodings."""
+    data = ground.folds[number]
+    sources = data.fold.train if unseen is None else np.setdiff1d(data.fold.train, unseen)
+    own = replace(model, encodings=ground.maker.for_scoring([data], sources))
+    members = [
+        replace(member, parts=parts_in(own, one.of_fold(number)) if member.parts else [])
+        for member, one in zip(model.members, trained, strict=True)
+    ]
+    return replace(own, members=members)
+
+
+def made_up_rows(ground: Groundwork) -> int:
+    """It depends on the sample alone, so that a plan repeats it."""
+    rows, width = ground.sample.table.values.shape
+    return int(min(np.clip(rows // 4, _FEWEST_ROWS, _MOST_ROWS), max(500, _MOST_CELLS // width)))
+
+
+def alignments(
+    model: Model, trained: list[TrainedMember], ground: Groundwork, seed: int, threads: int
+) -> list[Alignment]:
+    """One for each fold that validates. The `model`'s stack is not calibrated yet."""
+    folds = [data.fold for data in ground.folds if len(data.fold.valid)]
+    forward, rng = ground.sample.timeline is not None, np.random.default_rng([seed, 11])
+    # A text's terms cannot be made up, and on its own rows a mean of folds only seems steadier.
+    if not model.stack.weights.any() or (model.text and model.text.blocks and not forward):
+        return [Alignment(np.zeros(1), np.zeros(1))] * len(folds)
+    every, unseen = np.arange(len(ground.sample.labels)), None
+    among = folds[0].train if forward else every
+    if forward and model.encodings:
+        # Encodings that know a row put it where no later row is, and there two fits may disagree.
+        among = unseen = among[np.argsort(ground.sample.labels[among], kind="stable")[::-4]]
+        encodings = ground.maker.for_scoring(ground.folds, np.setdiff1d(every, unseen))
+        model = replace(model, encodings=encodings)
+    table, rows, weights = _made_up(model, ground, among, rng)
+    final = logit(model.scored(table, threads))
+
+    def by_fold(number: int, places: Array | slice) -> Array:
+        own = fold_model(model, trained, ground, number, unseen)
+        return logit(own.scored(table.part(places), threads))
+
+    if forward:
+        return [Alignment.of(by_fold(n, slice(None)), final, weights) for n in range(len(folds))]
+    # Each row goes to one fold of each repeat. The next fold has learnt from it, as the mean has.
+    total, times = np.zeros((2, len(rows)))
+    per_repeat = max(len(folds) // model.plan.validation.repeats, 1)
+    for number, fold in enumerate(folds):
+        following = number - number % per_repeat + (number + 1) % per_repeat
+        places = np.flatnonzero(np.isin(rows, fold.valid) | (len(folds) == 1))
+        if len(places):
+            total[places] += by_fold(following, places)
+            times[places] += 1
+    own, of_mean = (np.cov(scores, aweights=weights) + 1e-12 for scores in (total / times, final))
+    steadier = float(np.sqrt(np.clip(own / of_mean, 1, per_repeat)))
+    return [replace(Alignment.of(total / times, final, weights), steadier=steadier)] * len(folds)
+
+
+def _made_up(
+    model: Model, ground: Groundwork, among: Array, rng: np.random.Generator
+) -> tuple[Table, Array, Array]:
+    """Training rows with some values from another row, so that no model knows them by heart.
+
+    Also their places and weights. A third are of the rarer class, to fill its end of the ranking.
+    """
+    sample, count = ground.sample, made_up_rows(ground)
+    weights, labels = sample.population_weights[among], sample.labels[among]
+    usual = weights / weights.sum()
+    chances = (usual + usual / np.bincount(labels, usual)[labels]) / 3
+    chances /= chances.sum()
+    own, other = (rng.choice(len(among), count, p=p) for p in (chances, usual))
+    table = model.before_derivations(sample.table, among[own])
+    swapped = rng.random(table.values.shape) < _SWAPPED
+    swapped[np.arange(count), rng.integers(swapped.shape[1], size=count)] = True
+    values = np.where(swapped, sample.table.values[among[other], : swapped.shape[1]], table.values)
+    return replace(table, values=values), among[own], usual[own] / chances[own]
 
 
 def every_row(
     model: Model,
-    trained: list[Trained],
+    trained: list[TrainedMember],
     ground: Groundwork,
     validated: Array,
     blend: Stack,
@@ -80,7 +216,7 @@ def _twins(ground: Groundwork, rows: Array) -> Array:
     def keys(places: Array) -> Array:
         if prepared.groups is not None:
             return scrambled(prepared.groups[places].astype(float))
-        if ground.sample.companions is None:
+        if ground.sample.groups is None:
             return scrambled(places.astype(float))
         pieces = (places[span] for span in spans(len(places), 2**17))
         return np.concatenate([row_hashes(ground.schema.encode(prepared.frame, p)) for p in pieces])

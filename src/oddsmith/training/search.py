@@ -11,10 +11,11 @@ import optuna
 from oddsmith.arrays import Array
 from oddsmith.errors import OddsmithError
 from oddsmith.execution import Deadline, Workers, as_finished
-from oddsmith.model.record import Trial
+from oddsmith.methods.gaussian_process import RANDOM_TRIALS, GaussianProcessSampler, distribution
+from oddsmith.model.provenance import Trial
 from oddsmith.recipes.schema import Range, Search
-from oddsmith.training import samplers
-from oddsmith.training.objective import stops
+from oddsmith.recipes.spaces import grid
+from oddsmith.training.tuning import stops
 
 Objective = Callable[[Mapping[str, Any], int, Deadline], Array]
 """Scores of some settings on one fold; higher is better. With `rounds`, one for each of `stops`."""
@@ -75,8 +76,8 @@ def search(
 ) -> Findings:
     """Trials run side by side. `start` holds settings known to be good, which are tried first."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize", sampler=samplers.sampler(settings, seed))
-    distributions = {name: samplers.distribution(one) for name, one in settings.space.items()}
+    study = optuna.create_study(direction="maximize", sampler=_sampler(settings, seed))
+    distributions = {name: distribution(one) for name, one in settings.space.items()}
     count, failure = settings.trials, None
     trials: list[Trial] = []
     if settings.sampler == "grid":
@@ -137,8 +138,16 @@ def _allows(allowed: Range | None, value: Any) -> bool:
 
 def _grid_points(settings: Search, rng: np.random.Generator) -> list[dict[str, Any]]:
     """In random order, so that a grid that is cut short is still spread out."""
-    axes = samplers.grid(settings.space)
+    axes = grid(settings.space)
     shape = [len(values) for values in axes.values()]
     cells = rng.choice(math.prod(shape), min(math.prod(shape), settings.trials), replace=False)
     places = zip(*np.unravel_index(cells, shape), strict=True)
     return [{n: axes[n][at] for n, at in zip(axes, place, strict=True)} for place in places]
+
+
+def _sampler(settings: Search, seed: int) -> optuna.samplers.BaseSampler:
+    if settings.sampler == "gp":
+        return GaussianProcessSampler(settings.space, seed)
+    if settings.sampler == "tpe":
+        return optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
+    return optuna.samplers.RandomSampler(seed)  # A grid's points are all queued beforehand.

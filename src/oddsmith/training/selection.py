@@ -1,4 +1,4 @@
-"""Keeping only the added features that improve a quick model on validation rows.
+"""Keeping the features that explain what a quick model leaves unexplained.
 
 Each candidate is tried as a step function added to the log odds so far. One that repeats what is
 already known gains nothing, and one that merely marks the date loses.
@@ -8,23 +8,31 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import ndtr
 
 from oddsmith.arrays import Array, logit, sigmoid
+from oddsmith.data.dataset import Dataset
+from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline
-from oddsmith.learners import learner
-from oddsmith.learners.base import Lesson, Rows, Watch
-from oddsmith.training.sample import Sample
-from oddsmith.training.splits import Fold
+from oddsmith.learners.base import EarlyStopping, Examples, TrainingSet
+from oddsmith.learners.registry import learner
+from oddsmith.training.folds import Fold
 
 Candidate = TypeVar("Candidate")
 
 _BASELINE = {"learning_rate": 0.15, "num_leaves": 20, "lambda_l2": 10.0, "categorical": True}
 BINS = 12
 _SHARES = sigmoid(np.linspace(-4, 4, BINS - 1))
+_MOST_CELLS = 20_000_000
+_PASSES = 10
+_RIDGE = 20
+_FALSE_SHARE = 0.5
+_FEWEST, _RARE_ROWS_FOR_A_COLUMN = 10, 20
 
 
 def helpful_numbers(
-    sample: Sample,
+    sample: Dataset,
     fold: Fold,
     candidates: dict[Candidate, Array],
     seed: int,
@@ -36,31 +44,34 @@ def helpful_numbers(
 
 
 def helpful_keys(
-    sample: Sample, fold: Fold, candidates: dict[Candidate, Array], seed: int
+    sample: Dataset, fold: Fold, candidates: dict[Candidate, Array], seed: int
 ) -> Iterator[Candidate]:
     """Each candidate is a group number for each row. A short baseline leaves them errors to fit."""
     log_odds = _baseline(sample, fold, 25, seed, Deadline())
     return _greedily(sample, fold, candidates, log_odds, 3, dict.fromkeys(candidates, 1.2))
 
 
-def _baseline(sample: Sample, fold: Fold, rounds: int, seed: int, deadline: Deadline) -> Array:
+def _baseline(sample: Dataset, fold: Fold, rounds: int, seed: int, deadline: Deadline) -> Array:
     columns = {f: v for f, v in sample.columns().items() if f.role in ("number", "level")}
     if not columns:
         return np.full(len(sample.labels), logit(sample.labels[fold.train].mean()))
     matrix = np.column_stack(list(columns.values())).astype(np.float32)
     train, valid = (
-        Rows(matrix[rows], sample.labels[rows], sample.weights[rows].astype(np.float32))
+        Examples(matrix[rows], sample.labels[rows], sample.weights[rows].astype(np.float32))
         for rows in (fold.train, fold.valid)
     )
-    library, watch = learner("lightgbm"), Watch(rounds, 10, deadline.within(deadline.left / 2))
-    stages = library.fit(
-        Lesson(list(columns), train, valid, seed), {**library.defaults, **_BASELINE}, watch
+    library, stopping = (
+        learner("lightgbm"),
+        EarlyStopping(rounds, 10, deadline.within(deadline.left / 2)),
     )
-    return stages.after(int(np.argmin(watch.losses)) + 1).predict(matrix)
+    stages = library.fit(
+        TrainingSet(list(columns), train, valid, seed), {**library.defaults, **_BASELINE}, stopping
+    )
+    return stages.after(int(np.argmin(stopping.losses)) + 1).predict(matrix)
 
 
 def _greedily(
-    sample: Sample,
+    sample: Dataset,
     fold: Fold,
     candidates: dict[Candidate, Array],
     log_odds: Array,
@@ -95,7 +106,7 @@ def binned(values: Array, rows: Array | slice) -> Array:
 class Residuals:
     """The slope and curvature of the log loss at some rows' current log odds."""
 
-    def __init__(self, rows: Array, sample: Sample, log_odds: Array) -> None:
+    def __init__(self, rows: Array, sample: Dataset, log_odds: Array) -> None:
         self.labels, self.weights, self.log_odds = (
             sample.labels[rows],
             sample.weights[rows],
@@ -122,3 +133,78 @@ class Residuals:
         step = step - step @ curvature / curvature.sum()
         agreement, size = step @ errors, step**2 @ curvature
         return float(agreement - size / 2) if agreement > z * np.sqrt(size) + 1e-9 else 0.0
+
+
+class Shortlist:
+    """Every column in bins, which all folds share. A column with a trend is always kept."""
+
+    def __init__(self, sample: Dataset, most: int, rng: np.random.Generator) -> None:
+        table, self._sample, self._most = sample.table, sample, most
+        places = [
+            place
+            for place, feature in enumerate(table.features)
+            if feature.role in ("number", "level", "arithmetic") and not feature.trend
+        ]
+        self._features = [table.features[place] for place in places]
+        size = max(1000, _MOST_CELLS // (2 * len(places) + 1))
+        self._rows = np.sort(np.concatenate(sample.of_each_class(size, rng)))
+        self._sizes = np.array([(f.levels or BINS) + 2 for f in self._features], int)
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._bins = np.empty((len(places), len(self._rows)), np.int32)
+        for bins, place, feature in zip(self._bins, places, self._features, strict=True):
+            values = table.values[self._rows, place]
+            if feature.levels:
+                bins[:] = np.fmax(values, -1) + 1
+            else:  # The least value has its own bin, or a flag that is seldom 0 would have one bin.
+                bins[:] = binned(values, slice(None)) + (values != np.fmin.reduce(values))
+
+    def surplus(self, rows: Array) -> frozenset[Feature]:
+        """All but the most telling columns, judged on `rows` alone.
+
+        Each pass takes those that stand out from chance in what the earlier ones left
+        unexplained, so copies of one column cannot fill the list. The best of the rest follow,
+        while they are likelier than not to be real or there are labels enough to see through them.
+        """
+        inside = np.isin(self._rows, rows)
+        rare = np.bincount(self._sample.labels[rows], minlength=2).min()
+        harmless = min(self._most, max(_FEWEST, rare // _RARE_ROWS_FOR_A_COLUMN))
+        if len(self._features) <= harmless or not inside.any():
+            return frozenset(self._features[self._most :])
+        rows, bins = self._rows[inside], self._bins[:, inside]
+        slots = (bins.T + self._starts.astype(np.int32)).ravel()
+        one_hot = np.ones(len(slots), np.float32), slots, np.arange(len(rows) + 1) * len(bins)
+        members = csr_array(one_hot, (len(rows), self._sizes.sum())).T
+        prior = logit(self._sample.labels[rows].mean(), 1e-3)
+        left = Residuals(rows, self._sample, np.full(len(rows), prior))
+        chance, chosen = np.sqrt(2 * np.log(len(bins))), list[int]()
+        z = alone = self._evidence(members, left)
+        for _ in range(_PASSES):
+            best = np.argsort(-z, kind="stable")[: 1 + self._most // (2 * _PASSES)]
+            if not len(best := best[z[best] > chance]):
+                break
+            for column in best:
+                left.add(left.step(bins[column], self._sizes[column], _RIDGE)[bins[column]])
+            chosen += best.tolist()
+            z = self._evidence(members, left)
+            z[chosen] = -np.inf
+        ranked = np.argsort(-alone, kind="stable")
+        # Benjamini and Hochberg's rule. A z has three chances: the bins, and a slope either way.
+        real = 3 * ndtr(-alone[ranked]) <= _FALSE_SHARE * np.arange(1, len(z) + 1) / len(z)
+        count = max(harmless, len(chosen) + np.flatnonzero(real).max(initial=-1) + 1)
+        order = list(dict.fromkeys([*chosen, *ranked.tolist()]))
+        return frozenset(self._features[column] for column in order[min(count, self._most) :])
+
+    def _evidence(self, members: csr_array, left: Residuals) -> Array:
+        """Each column's z: for any difference among its bins or, if more, a slope across them."""
+
+        def summed(values: Array) -> Array:
+            return np.add.reduceat(values, self._starts)
+
+        errors, curvature = (members @ v.astype(np.float32) for v in (left.errors, left.curvature))
+        freedom = np.maximum(summed(curvature / (curvature + 1)) - 1, 1)
+        # Wilson and Hilferty's cube root makes a chi-squared nearly normal.
+        root, variance = np.cbrt(summed(errors**2 / (curvature + 1)) / freedom), 2 / (9 * freedom)
+        place = np.arange(len(errors)) - np.repeat(self._starts, self._sizes)
+        place = place - np.repeat(summed(place * curvature) / summed(curvature), self._sizes)
+        slope = np.abs(summed(place * errors)) / np.sqrt(summed(place**2 * curvature) + 1)
+        return np.maximum((root - 1 + variance) / np.sqrt(variance), slope)

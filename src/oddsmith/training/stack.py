@@ -9,7 +9,7 @@ from oddsmith.decisions.calibration import calibrate, fit_logistic
 from oddsmith.decisions.spline import Spline
 from oddsmith.model.stack import Stack
 from oddsmith.recipes import schema
-from oddsmith.training.splits import Fold
+from oddsmith.training.folds import Fold
 
 _OVER_TIME = 50
 _MANY_OF_A_CLASS = 500

@@ -4,26 +4,169 @@ Folds are taken in a few groups. Each group's choices are made on rows that none
 validates on, so they cannot flatter the reported figures.
 """
 
-from dataclasses import dataclass, field
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Array
+from oddsmith.arrays import Array, mean_log_loss
+from oddsmith.decisions import curve
+from oddsmith.decisions.metrics import at_cut, auc
 from oddsmith.execution import Cluster, Deadline, each
-from oddsmith.learners import learner
-from oddsmith.learners.base import Lesson
-from oddsmith.model.record import Trial
-from oddsmith.recipes.schema import Member
-from oddsmith.training.attempt import lesson_for
-from oddsmith.training.choosing import Choice, choose
-from oddsmith.training.fold_features import FeatureMaker
-from oddsmith.training.splits import Fold, inner_folds
+from oddsmith.learners.base import EarlyStopping, Examples, Learner, TrainingSet
+from oddsmith.learners.registry import learner
+from oddsmith.methods.ranked_selection import f_scores, forward_count
+from oddsmith.model.provenance import Trial
+from oddsmith.recipes.schema import Member, Metric, Range, Ranking, Search, Select
+from oddsmith.training.cross_validation import best_rounds, training_set
+from oddsmith.training.encoding import FoldEncoder
+from oddsmith.training.folds import Fold, inner_folds
+
+_SELECTION_PART = 0.25
+_STOPS = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 1.0])
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`inputs` are feature names, or none for all. `cut_short` names the steps that were."""
+
+    settings: dict[str, Any]
+    inputs: list[str]
+    trials: list[Trial]
+    cut_short: list[str]
+
+
+def choose(
+    library: Learner,
+    base: Mapping[str, Any],
+    trainings: list[TrainingSet],
+    asked: Search | None,
+    select: Select | None,
+    deadline: Deadline,
+    threads: int,
+    seed: int,
+    cluster: Cluster | None = None,
+) -> Choice:
+    """Rank and keep the top features, search, then add features to the tuned model one by one."""
+    if not trainings or not deadline.left:
+        return Choice({}, [], [], ["search"] * bool(asked) + ["selection"] * bool(select))
+    forward = select if select and select.method == "forward" else None
+    names, trials, short = [], [], []
+    best: dict[str, Any] = {}
+    if select:
+        names = _ranked(select.rank, trainings, deadline.within(deadline.left / 2), threads)[
+            : select.keep
+        ]
+        trainings = [training.keeping(names) for training in trainings]
+    if asked:
+        from oddsmith.training.search import search  # Optuna takes a while to load.
+
+        objective = LearnerObjective(library, base, trainings, asked.metric, asked.space)
+        limit = deadline.within(deadline.left * (1 - _SELECTION_PART * bool(forward)))
+        found = search(
+            asked,
+            objective,
+            len(trainings),
+            limit,
+            cluster or threads,
+            seed,
+            {**library.defaults, **base},
+        )
+        best, trials = dict(found.best.settings) if found.best else {}, found.trials
+        short += ["search"] * found.cut_short
+    if forward:
+
+        def score(kept: int) -> float:
+            narrowed = [training.keeping(names[:kept]) for training in trainings]
+            objective = LearnerObjective(library, {**base, **best}, narrowed, forward.metric)
+            return float(
+                np.mean(each(lambda n: objective({}, n, deadline), range(len(trainings)), threads))
+            )
+
+        kept = forward_count(score, len(names), forward.patience, deadline)
+        short += ["selection"] * (kept is None)
+        names = names[:kept]
+    return Choice(best, names, trials, short)
+
+
+def _ranked(
+    ranking: Ranking, trainings: list[TrainingSet], deadline: Deadline, threads: int
+) -> list[str]:
+    """Feature names by their mean share of importance over two of the folds."""
+    trainings, shares = (
+        [replace(training, valid=None, prepared={}) for training in trainings[:2]],
+        Counter[str](),
+    )
+    found = each(lambda training: _importances(ranking, training, deadline), trainings, threads)
+    for training, values in zip(trainings, found, strict=True):
+        names = (feature.name for feature in training.features)
+        shares.update(dict(zip(names, values / (values.sum() or 1), strict=True)))
+    return [name for name, _ in shares.most_common()]
+
+
+def _importances(ranking: Ranking, training: TrainingSet, deadline: Deadline) -> Array:
+    """ANOVA's F, or the gain in a booster with its library's defaults."""
+    if ranking == "f-score":
+        return f_scores(training.train.inputs, training.train.labels)
+    library, rate = learner(ranking), {"xgboost": 0.3, "lightgbm": 0.1}[ranking]
+    stages = library.fit(
+        training, {**library.defaults, "learning_rate": rate}, EarlyStopping(100, 100, deadline)
+    )
+    return stages.gains()  # type: ignore[attr-defined]
+
+
+def stops(settings: Mapping[str, Any], space: Mapping[str, Range]) -> list[int]:
+    """The numbers of rounds at which a trial is scored: one fit tries the shorter ones for free."""
+    allowed = space.get("rounds")
+    if allowed is None or allowed.choices is not None:
+        return [settings["rounds"]] if allowed else []
+    return np.unique((_STOPS * settings["rounds"]).clip(allowed.low).astype(int)).tolist()
+
+
+def measure(metric: Metric, log_odds: Array, rows: Examples) -> float:
+    """Higher is better. Accuracy and F1 are taken at even odds."""
+    if metric == "auc":
+        return auc(curve(log_odds, rows.labels, rows.weights))
+    if metric == "log-loss":
+        return -mean_log_loss(log_odds, rows.labels, rows.weights)
+    return float(at_cut(rows.labels, rows.weights, log_odds >= 0)[metric])
+
+
+@dataclass(frozen=True)
+class LearnerObjective:
+    """Each thread bins each fold once, and keeps it for all its trials."""
+
+    learner: Learner
+    settings: Mapping[str, Any]
+    trainings: Sequence[TrainingSet]
+    metric: Metric
+    space: Mapping[str, Range] = field(default_factory=dict)
+    _own: threading.local = field(default_factory=threading.local, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.learner, self.settings, self.trainings, self.metric, self.space)
+
+    def __call__(self, tried: Mapping[str, Any], fold: int, deadline: Deadline) -> Array:
+        library, whole = self.learner, self.trainings[fold]
+        settings = {**library.defaults, **self.settings, **tried}
+        rounds = settings.pop("rounds", None)
+        kept = vars(self._own).setdefault(str(fold), {})
+        training = replace(whole, valid=None if rounds else whole.valid, prepared=kept)
+        stopping = EarlyStopping(rounds or library.rounds, library.patience // 2 + 1, deadline)
+        stages = library.fit(training, settings, stopping)
+        at = stops(tried, self.space) or [best_rounds([stopping.losses])]
+        assert whole.valid
+        scored = stages.log_odds(whole.valid.inputs, [min(n, len(stopping.losses)) for n in at])
+        return np.array([measure(self.metric, log_odds, whole.valid) for log_odds in scored])
 
 
 @dataclass
 class Tuner:
-    maker: FeatureMaker
+    maker: FoldEncoder
     folds: list[Fold]
     threads: int
     notes: list[str]
@@ -68,17 +211,17 @@ class Tuner:
             else []
         )
 
-        def lesson(number: int) -> Lesson:
+        def training(number: int) -> TrainingSet:
             data = self.maker.for_fold(1000 * (nest + 1) + number, folds[number], {})
-            return lesson_for(member, sample, data, data.having(member.inputs), True, seed)[0]
+            return training_set(member, sample, data, data.having(member.inputs), True, seed)[0]
 
-        lessons = each(lesson, range(len(folds)), self.threads)
+        trainings = each(training, range(len(folds)), self.threads)
         base = {**member.settings, **({"rounds": member.rounds} if member.rounds else {})}
         steps = member.search, member.select
         return choose(
             learner(member.learner),
             base,
-            lessons,
+            trainings,
             *steps,
             deadline,
             self.threads,

@@ -7,18 +7,25 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from oddsmith.data.dataset import Dataset
 from oddsmith.errors import OddsmithError
 from oddsmith.execution import Deadline, as_finished
-from oddsmith.learners import learner
-from oddsmith.learners.base import Watch
+from oddsmith.learners.base import EarlyStopping
+from oddsmith.learners.registry import learner
 from oddsmith.recipes.schema import Member
-from oddsmith.training.attempt import Attempt, Outcome, best_rounds, training_cells
-from oddsmith.training.fold_features import FoldFeatures
+from oddsmith.training.cross_validation import (
+    FoldResult,
+    FoldTask,
+    TrainedMember,
+    best_rounds,
+    out_of_fold,
+    training_cells,
+)
+from oddsmith.training.encoding import FoldFeatures
 from oddsmith.training.job import Job
-from oddsmith.training.pace import Pace, learning_rate
-from oddsmith.training.sample import Sample
-from oddsmith.training.settling import Trained, settle
 
+_OVERHEAD_CELLS = 60_000  # What a round costs even on no rows.
+_FASTEST_LEARNING = 0.25
 _TRAINING_PART = 0.85  # Of a fold's time. The rest goes on exporting and scoring.
 _GENEROSITY = 1.4  # Most members stop before their share is spent.
 _ROWS_WORTH_SPARES = 200
@@ -26,7 +33,52 @@ _GRACE, _HURRIED = 4, "hurried"
 INTERRUPTED = "Interrupted:"
 
 
-def _teachers(slots: list[FoldFeatures]) -> range:
+@dataclass
+class CostModel:
+    """`horizon` is the learning rate times the rounds that boosting needs on this data."""
+
+    horizon: float
+    slowness: dict[str, float] = field(default_factory=dict)
+
+    def _nominal(self, member: Member, cells: int) -> float:
+        return learner(member.learner).cost * (cells + _OVERHEAD_CELLS) / 1e6
+
+    def round_seconds(self, member: Member, cells: int) -> float:
+        typical = math.sqrt(np.median(list(self.slowness.values()))) if self.slowness else 1.0
+        return self._nominal(member, cells) * self.slowness.get(member.learner, typical)
+
+    def least_seconds(self, member: Member, cells: int) -> float:
+        """For one fold, below which the member is not worth starting."""
+        library = learner(member.learner)
+        rounds = max(library.fewest_rounds, library.boosted * self.horizon / _FASTEST_LEARNING)
+        return self.round_seconds(member, cells) * (
+            library.setup + min(rounds, member.rounds or rounds)
+        )
+
+    def hurried(self, member: Member, cells: int, seconds: float) -> Member:
+        """The member, with a learning rate at which it should finish a fold in `seconds`."""
+        library = learner(member.learner)
+        if not library.boosted or member.rounds:
+            return member
+        rounds = max(seconds / self.round_seconds(member, cells) - library.setup, 1)
+        needed = round(min(1.3 * self.horizon / rounds, _FASTEST_LEARNING), 3)
+        rate = max(learning_rate(member), needed)
+        return member.model_copy(update={"settings": {**member.settings, "learning_rate": rate}})
+
+    def observe(self, member: Member, cells: int, rounds: int, seconds: float) -> None:
+        nominal = self._nominal(member, cells) * (learner(member.learner).setup + rounds)
+        self.slowness[member.learner] = seconds / nominal
+
+    def observe_horizon(self, member: Member, rounds: float) -> None:
+        if learner(member.learner).boosted:
+            self.horizon = math.sqrt(self.horizon * learning_rate(member) * rounds)
+
+
+def learning_rate(member: Member) -> float:
+    return float({**learner(member.learner).defaults, **member.settings}["learning_rate"])
+
+
+def _informing_refit(slots: list[FoldFeatures]) -> range:
     """The attempts whose curves set a refit's rounds, whichever thread finishes first.
 
     The last validated one is left out, so that the refit can run beside it.
@@ -35,36 +87,34 @@ def _teachers(slots: list[FoldFeatures]) -> range:
 
 
 @dataclass
-class Portfolio:
+class Scheduler:
     """A member is attempted once for each fold and bag. A fold with no validation is the refit."""
 
     job: Job
-    sample: Sample
+    sample: Dataset
     folds: list[FoldFeatures]
     deadline: Deadline
     notes: list[str]
     tune: Callable[[Member, Deadline], Member]
-    finished: Callable[[Trained], None] = lambda _: None
-    trained: dict[str, Trained] = field(default_factory=dict)
-    _outcomes: dict[str, dict[int, Outcome]] = field(default_factory=dict)
+    finished: Callable[[TrainedMember], None] = lambda _: None
+    trained: dict[str, TrainedMember] = field(default_factory=dict)
+    _outcomes: dict[str, dict[int, FoldResult]] = field(default_factory=dict)
     _failed: dict[str, str] = field(default_factory=dict)
-    _running: list[Attempt] = field(default_factory=list)
+    _running: list[FoldTask] = field(default_factory=list)
     _left_out: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         rarer = np.bincount(self.sample.labels).min()
-        self._pace = Pace(horizon=min(30, 0.15 * math.sqrt(rarer)))
+        self._costs = CostModel(horizon=min(30, 0.15 * math.sqrt(rarer)))
 
-    def train(self) -> list[Trained]:
+    def train(self) -> list[TrainedMember]:
         try:
-            for attempt, future in as_finished(
-                self._attempts(), self.job.cluster or self.job.threads
-            ):
-                self._running = [other for other in self._running if other is not attempt]
+            for task, future in as_finished(self._tasks(), self.job.cluster or self.job.threads):
+                self._running = [other for other in self._running if other is not task]
                 if error := future.exception():
-                    self._fail(attempt.member, error)
+                    self._fail(task.member, error)
                 else:
-                    self._record(attempt, future.result())
+                    self._record(task, future.result())
         except KeyboardInterrupt:
             self.deadline.cancel()
             if not self.trained:
@@ -85,7 +135,7 @@ class Portfolio:
         cause = str(error).strip().partition("\n")[0]
         self._failed[member.name] = f"{type(error).__name__}: {cause}"
 
-    def _in_a_hurry(self) -> list[Trained]:
+    def _in_a_hurry(self) -> list[TrainedMember]:
         """After Ctrl-C with no member finished: the first one, untuned. Another Ctrl-C ends it."""
         if self.job.recipe.name == _HURRIED:
             raise KeyboardInterrupt
@@ -96,7 +146,7 @@ class Portfolio:
         )
         self.notes.append(f"{INTERRUPTED} the model has only {first.name}, fitted in a hurry.")
         job = replace(self.job, recipe=recipe)
-        return Portfolio(
+        return Scheduler(
             job, self.sample, self.folds, Deadline(_GRACE), self.notes, self.tune
         ).train()
 
@@ -118,7 +168,7 @@ class Portfolio:
         width = data.width(data.having(member.inputs))
         return training_cells(member, self.sample.labels[data.fold.train], width)
 
-    def _attempts(self) -> Iterator[Attempt | None]:
+    def _tasks(self) -> Iterator[FoldTask | None]:
         members = [member for member in self._members() if member.name not in self.trained]
         for place, member in enumerate(members):
             if member.spare and not self._more_to_gain():
@@ -134,16 +184,16 @@ class Portfolio:
                 self._left_out += [] if member.spare else [member.name]
                 continue
             if not self.job.recipe.plan:
-                member = self._pace.hurried(member, int(cells.mean()), allowance)
+                member = self._costs.hurried(member, int(cells.mean()), allowance)
             self.job.progress(f"Fitting {member.name}")
             done = self._outcomes.setdefault(member.name, {})
             for number, data in enumerate(slots):
-                needed = set() if len(data.fold.valid) else set(_teachers(slots))
+                needed = set() if len(data.fold.valid) else set(_informing_refit(slots))
                 while not (needed <= done.keys() or member.name in self._failed):
                     yield None
                 if member.name not in self._failed:
                     seconds = allowance * cells[number] / cells.mean()
-                    self._running.append(self._attempt(member, number, seconds, cells[number:]))
+                    self._running.append(self._task(member, number, seconds, cells[number:]))
                     yield self._running[-1]
 
     def _tuned(self, member: Member, waiting: list[Member]) -> Member:
@@ -163,16 +213,16 @@ class Portfolio:
             return math.inf
         essential = not self.trained and all(name in self._failed for name in self._outcomes)
         threads, slots = self.job.slots, len(self._slots(member))
-        promised = sum(attempt.watch.deadline.left for attempt in self._running)
+        promised = sum(task.stopping.deadline.left for task in self._running)
         pool = (self.deadline.left * threads - promised) * _TRAINING_PART
         most = min(pool / slots, self.deadline.left * _TRAINING_PART / math.ceil(slots / threads))
-        if not essential and (most <= 0 or self._pace.least_seconds(member, cells) > most):
+        if not essential and (most <= 0 or self._costs.least_seconds(member, cells) > most):
             return None
         rivals = sum(other.share for other in waiting if not other.spare)
         fair = _GENEROSITY * pool * member.share / (member.share + rivals) / slots
-        return min(most, max(fair, 2 * self._pace.least_seconds(member, cells)))
+        return min(most, max(fair, 2 * self._costs.least_seconds(member, cells)))
 
-    def _attempt(self, member: Member, number: int, seconds: float, to_come: np.ndarray) -> Attempt:
+    def _task(self, member: Member, number: int, seconds: float, to_come: np.ndarray) -> FoldTask:
         library, slots = learner(member.learner), self._slots(member)
         data, judged = slots[number], False
         share_of_rest = min(1, self.job.slots * to_come[0] / to_come.sum())
@@ -198,29 +248,37 @@ class Portfolio:
             judged = True
         else:
             more_rows = len(data.fold.train) / len(slots[0].fold.train)
-            curves = [self._outcomes[member.name][other].losses for other in _teachers(slots)]
+            curves = [
+                self._outcomes[member.name][other].losses for other in _informing_refit(slots)
+            ]
             rounds = min(rounds, round(best_rounds(curves) * more_rows ** (0.5 * library.boosted)))
         # A refit draws as the folds that validate it did, or its luck would not be theirs.
         draw = number % member.bags if self.sample.timeline else number
         seed = zlib.crc32(f"{self.job.seed} {member.name} {draw}".encode()) >> 1
-        return Attempt(
-            member, number, self.sample, data, Watch(rounds, patience, deadline), judged, seed
+        return FoldTask(
+            member,
+            number,
+            self.sample,
+            data,
+            EarlyStopping(rounds, patience, deadline),
+            judged,
+            seed,
         )
 
-    def _record(self, attempt: Attempt, outcome: Outcome) -> None:
-        member, slots = attempt.member, self._slots(attempt.member)
-        cells = self._cells(member, attempt.data)
-        self._pace.observe(member, cells, len(outcome.losses), outcome.seconds)
+    def _record(self, task: FoldTask, outcome: FoldResult) -> None:
+        member, slots = task.member, self._slots(task.member)
+        cells = self._cells(member, task.data)
+        self._costs.observe(member, cells, len(outcome.losses), outcome.seconds)
         done = self._outcomes[member.name]
-        done[attempt.number] = outcome
+        done[task.number] = outcome
         if len(done) == 1:
             rounds = best_rounds([outcome.losses])
-            self._pace.observe_horizon(member, rounds * (1.5 if outcome.cut_short else 1))
+            self._costs.observe_horizon(member, rounds * (1.5 if outcome.cut_short else 1))
         if len(done) < len(slots):
             return
         outcomes = [done.pop(number) for number in range(len(slots))]
         try:
-            trained = settle(member, outcomes, slots, len(self.sample.labels))
+            trained = out_of_fold(member, outcomes, slots, len(self.sample.labels))
         except Exception as error:  # Settings may give a model that cannot be taken over.
             self._fail(member, error)
             return

@@ -1,4 +1,4 @@
-"""Ranking features, and keeping the best of them."""
+"""Ranking features by ANOVA's F, and adding them in order while that helps."""
 
 from collections.abc import Callable
 
@@ -6,20 +6,6 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.execution import Deadline
-from oddsmith.learners import learner
-from oddsmith.learners.base import Lesson, Watch
-from oddsmith.recipes.schema import Ranking
-
-
-def importances(ranking: Ranking, lesson: Lesson, deadline: Deadline) -> Array:
-    """ANOVA's F, or the gain in a booster with its library's defaults."""
-    if ranking == "f-score":
-        return f_scores(lesson.train.inputs, lesson.train.labels)
-    library, rate = learner(ranking), {"xgboost": 0.3, "lightgbm": 0.1}[ranking]
-    stages = library.fit(
-        lesson, {**library.defaults, "learning_rate": rate}, Watch(100, 100, deadline)
-    )
-    return stages.gains()  # type: ignore[attr-defined]
 
 
 def f_scores(inputs: Array, labels: Array) -> Array:

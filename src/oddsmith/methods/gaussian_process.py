@@ -1,4 +1,4 @@
-"""Optuna's samplers by name, and a Gaussian process of our own that needs no PyTorch."""
+"""A Gaussian-process sampler for Optuna that needs no PyTorch."""
 
 import warnings
 from collections.abc import Mapping
@@ -19,12 +19,12 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Kernel, Matern, WhiteKernel
 
 from oddsmith.arrays import Array
-from oddsmith.recipes.schema import Range, Search
+from oddsmith.recipes.schema import Range
+from oddsmith.recipes.spaces import from_unit, to_unit
 
-_RANDOM_TRIALS = 8
+RANDOM_TRIALS = 8
 _MOST_POINTS = 120  # The surrogate sees the best and the latest trials, so its cost stays flat.
 _CANDIDATES = 600
-_GRID_STEPS = 3
 
 
 def distribution(allowed: Range) -> BaseDistribution:
@@ -33,39 +33,6 @@ def distribution(allowed: Range) -> BaseDistribution:
     if isinstance(allowed.low, int) and isinstance(allowed.high, int):
         return IntDistribution(allowed.low, allowed.high, log=allowed.log)
     return FloatDistribution(float(allowed.low), float(allowed.high), log=allowed.log)
-
-
-def to_unit(allowed: Range, value: Any) -> float:
-    if allowed.choices is not None:
-        return (allowed.choices.index(value) + 0.5) / len(allowed.choices)
-    scale = np.log if allowed.log else float
-    return float((scale(value) - scale(allowed.low)) / (scale(allowed.high) - scale(allowed.low)))
-
-
-def from_unit(allowed: Range, place: float) -> Any:
-    if allowed.choices is not None:
-        return allowed.choices[min(int(place * len(allowed.choices)), len(allowed.choices) - 1)]
-    low, high = allowed.low, allowed.high
-    value = low * (high / low) ** place if allowed.log else low + place * (high - low)
-    value = min(max(value, low), high)
-    return round(value) if isinstance(low, int) and isinstance(high, int) else float(value)
-
-
-def grid(space: Mapping[str, Range]) -> dict[str, list[Any]]:
-    """A range's choices, or its two ends and its middle."""
-    return {
-        name: allowed.choices
-        or list(dict.fromkeys(from_unit(allowed, at) for at in np.linspace(0, 1, _GRID_STEPS)))
-        for name, allowed in space.items()
-    }
-
-
-def sampler(settings: Search, seed: int) -> optuna.samplers.BaseSampler:
-    if settings.sampler == "gp":
-        return GaussianProcessSampler(settings.space, seed)
-    if settings.sampler == "tpe":
-        return optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
-    return optuna.samplers.RandomSampler(seed)  # A grid's points are all queued beforehand.
 
 
 def expected_improvement(mean: Array, deviation: Array, best: float) -> Array:
@@ -85,14 +52,14 @@ class GaussianProcessSampler(optuna.samplers.RandomSampler):
         self._space, self._generator = space, np.random.default_rng(seed)
         lengths = Matern(np.ones(len(space)), (0.2, 10), nu=2.5)
         self._kernel: Kernel = ConstantKernel(1, (0.1, 10)) * lengths + WhiteKernel(0.05, (1e-3, 1))
-        self._refit_at = 2 * _RANDOM_TRIALS
+        self._refit_at = 2 * RANDOM_TRIALS
 
     def infer_relative_search_space(self, study: Any, trial: Any) -> dict[str, BaseDistribution]:
         return {name: distribution(allowed) for name, allowed in self._space.items()}
 
     def sample_relative(self, study: Any, trial: Any, search_space: Any) -> dict[str, Any]:
         done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        if len(done) < _RANDOM_TRIALS:
+        if len(done) < RANDOM_TRIALS:
             return {}
         ranked = sorted(done, key=lambda one: -one.value)
         shown = list(

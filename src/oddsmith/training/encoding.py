@@ -5,18 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature, side_by_side
 from oddsmith.features.encodings import Encoder
 from oddsmith.features.keys import Key
 from oddsmith.features.screening import screen
-from oddsmith.features.significance import Indicators, level_z
+from oddsmith.methods.significance import Indicators, level_z
 from oddsmith.model.model import Encoding
 from oddsmith.recipes.schema import Encodings, Recipe, Role, Significant
-from oddsmith.training.sample import Sample
-from oddsmith.training.selection import helpful_keys
-from oddsmith.training.shortlist import Shortlist
-from oddsmith.training.splits import Fold, inner_folds, lessons
+from oddsmith.training.folds import Fold, encoding_splits, inner_folds
+from oddsmith.training.selection import Shortlist, helpful_keys
 
 Level = tuple[Key, int]
 _CANDIDATES_FOR_EACH_KEPT = 4
@@ -50,13 +49,13 @@ class FoldFeatures:
         return matrix
 
 
-class FeatureMaker:
-    def __init__(self, sample: Sample, schema: Schema, recipe: Recipe, seed: int) -> None:
+class FoldEncoder:
+    def __init__(self, sample: Dataset, schema: Schema, recipe: Recipe, seed: int) -> None:
         self.sample, self.schema, self.recipe, self.seed = sample, schema, recipe, seed
         roles = [role for member in recipe.members for role in member.inputs]
         self.forward = sample.timeline is not None
         self.encoder = Encoder(
-            sample.table, sample.labels, sample.weights, roles, sample.companions, self.forward
+            sample.table, sample.labels, sample.weights, roles, sample.groups, self.forward
         )
         self._indicators: dict[Level, tuple[Feature, Array]] = {}
         most, rng = recipe.sampling.columns, np.random.default_rng([seed, 10])
@@ -72,7 +71,7 @@ class FeatureMaker:
         }
         encodings, significant = self.recipe.encodings, self.recipe.significant
         keys = self._keys(encodings, sample, fold, rng) if encodings else []
-        taught = lessons(sample, fold, rng) if keys else []
+        taught = encoding_splits(sample, fold, rng) if keys else []
         for key in keys:
             for feature in self.encoder.features(key):
                 columns[feature] = self.encoder.column(key, feature.role, taught)
@@ -95,7 +94,7 @@ class FeatureMaker:
         return encodings
 
     def _keys(
-        self, settings: Encodings, sample: Sample, fold: Fold, rng: np.random.Generator
+        self, settings: Encodings, sample: Dataset, fold: Fold, rng: np.random.Generator
     ) -> list[Key]:
         table, labels = sample.table, sample.labels
         if settings.select == "screen":
@@ -115,7 +114,7 @@ class FeatureMaker:
         return given + sorted(numbers[: settings.numbers]) + sorted(pairs[: settings.pairs])
 
     def _marked(
-        self, settings: Significant, sample: Sample, keys: list[Key], fold: Fold
+        self, settings: Significant, sample: Dataset, keys: list[Key], fold: Fold
     ) -> list[Level]:
         labels, features, found = sample.labels, sample.table.features, {}
         levels = [(c,) for c, f in enumerate(features) if f.levels and f not in sample.left_out]

@@ -1,20 +1,31 @@
-"""From the user's frame to typed columns, labels, weights and groups."""
+"""From the user's rows to a dataset: typed columns, labels, weights, groups and times."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import amounts
+from oddsmith.data.files import (
+    TooLargeError,
+    parquet_pieces,
+    read_pieces,
+    read_source,
+    with_natural_labels,
+)
 from oddsmith.data.frames import find_column, find_columns, require_column
 from oddsmith.data.identifiers import names_people
 from oddsmith.data.infer import typed
 from oddsmith.data.labels import UNLABELLED, Classes, find_classes
+from oddsmith.data.large import drawn_rows
 from oddsmith.data.levels import group_numbers
 from oddsmith.data.references import reference_kinds
 from oddsmith.data.schema import Column, Schema
+from oddsmith.data.source import Reading, Source
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
 from oddsmith.data.timeline import Timeline
@@ -22,6 +33,8 @@ from oddsmith.data.times import NEVER
 from oddsmith.decisions.rules import parse_rule
 from oddsmith.errors import DataError
 from oddsmith.recipes.durations import delay_parts, seconds
+from oddsmith.recipes.schema import Sampling
+from oddsmith.training.checkpoint import drawn_before, save_drawn
 from oddsmith.training.job import Job
 
 FEWEST_OF_A_CLASS = 3
@@ -239,3 +252,65 @@ def _require_enough(label: object, rows: Array, groups: Array | None, target: st
             "and dozens to learn much.",
             target,
         )
+
+
+def rows_for(job: Job, paths: Sequence[Path], reading: Reading) -> tuple[Source, Job]:
+    """All the rows if they fit in memory, and otherwise a draw of them that the job knows about.
+
+    A plan, and a fit that is resumed, draw the rows that they drew before.
+    """
+    named = [job.target, job.group, job.time, *job.entities, *job.types]
+    reading, recipe = reading.parsing(named, but=True).needing(job.ignore, but=True), job.recipe
+    earlier = recipe.sampling.drawn or drawn_before(job, paths)
+    if earlier is None:
+        try:
+            return readable(read_source(paths, reading, job.target), job, reading)
+        except TooLargeError as error:
+            if recipe.plan and not recipe.sampling.adapt:
+                error.problem = (
+                    "this plan drew on every row, and they do not fit in this machine's memory. "
+                    "Give it more (see ODDSMITH_MEMORY), or fit the recipe anew."
+                )
+                raise
+    job.progress("Drawing as many rows as fit in memory")
+    pieces = partial(read_pieces, paths, reading)
+    source, whole, drawn = drawn_rows(pieces, job.target, job.positive, job.seed, earlier)
+    save_drawn(job, paths, drawn)
+    whole = replace(whole, pieces=parquet_pieces(paths))
+    job = replace(job, whole=whole, recipe=recipe.with_sampling(drawn=drawn))
+    return readable(with_natural_labels(source, job.target), job, reading)
+
+
+def as_planned(frame: pl.DataFrame, job: Job) -> tuple[pl.DataFrame, Job]:
+    """Of rows that are all in memory, those that a plan drew from its files."""
+    if job.whole or (earlier := job.recipe.sampling.drawn) is None:
+        return frame, job
+    pieces = [Source(frame, [("the rows", frame.height)])]
+    source, whole, _ = drawn_rows(lambda: pieces, job.target, job.positive, job.seed, earlier)
+    return source.frame, replace(job, whole=replace(whole, pieces=pieces))
+
+
+def readable(source: Source, job: Job, reading: Reading) -> tuple[Source, Job]:
+    """Without the rows that the user asked to skip."""
+    sound = source.sound(lambda frame: typed_inputs(frame, job), reading)
+    if job.whole and sound.rows is not None:
+        job = replace(job, whole=replace(job.whole, rows=sound.rows))
+    return sound, job
+
+
+def class_counts(prepared: Prepared) -> Array:
+    return np.array([np.count_nonzero(prepared.usable & (prepared.labels == c)) for c in (0, 1)])
+
+
+def draw(prepared: Prepared, sampling: Sampling, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The drawn rows, and the share drawn of each class."""
+    counts = class_counts(prepared)
+    shares = [sampling.majority, sampling.minority][:: 1 if counts[0] >= counts[1] else -1]
+    drawn = []
+    for label, count, share in zip((0, 1), counts, shares, strict=True):
+        rows = np.flatnonzero(prepared.usable & (prepared.labels == label))
+        size = max(round(count * share), FEWEST_OF_A_CLASS)
+        drawn.append(
+            rows if size >= count else rng.choice(rows, size, replace=False, shuffle=False)
+        )
+    return np.sort(np.concatenate(drawn)), np.array(list(map(len, drawn))) / counts

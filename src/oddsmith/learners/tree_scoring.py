@@ -1,15 +1,13 @@
 """Scoring any number of forests in one call."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Array, logit
 from oddsmith.jit import kernel
-
-if TYPE_CHECKING:
-    from oddsmith.learners.forest import Forest
+from oddsmith.learners.trees import Trees
 
 _BLOCK = 512
 _LANES = 8
@@ -17,14 +15,14 @@ _ROWS_WORTH_SWEEPING = 48
 _SPLITS_WORTH_SWEEPING = 200  # In a tree. Past that, following each row's own path is quicker.
 
 
-class Grove:
+class TreeScorer:
     """The mean log odds of some forests, each of which reads its own columns of one matrix.
 
     A node is (column, threshold, left, right). All splits come first, then leaves that lead to
     themselves.
     """
 
-    def __init__(self, parts: Sequence[tuple[Array, "Forest"]]) -> None:
+    def __init__(self, parts: Sequence[tuple[Array, Trees]]) -> None:
         forests = [forest for _, forest in parts]
         self._width = width = max(int(columns.max(initial=0)) for columns, _ in parts) + 1
         self._splits = count = sum(len(forest.splits) for forest in forests)

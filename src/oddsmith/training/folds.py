@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.timeline import Timeline
 from oddsmith.data.times import NEVER
-from oddsmith.decisions.dealing import deal
+from oddsmith.decisions.stratified import stratified_folds
 from oddsmith.errors import DataError
 from oddsmith.recipes.durations import seconds
 from oddsmith.recipes.schema import Forward, Recipe
-from oddsmith.training.sample import Sample
 
 _INNER_FOLDS = 5
 _FEWEST_IN_LAST = 30
@@ -29,39 +29,41 @@ class Fold:
     end: int = NEVER
 
 
-def complements(hands: Array) -> list[Fold]:
+def complements(parts: Array) -> list[Fold]:
     return [
-        Fold(np.flatnonzero(hands != hand), np.flatnonzero(hands == hand))
-        for hand in range(hands.max() + 1)
+        Fold(np.flatnonzero(parts != part), np.flatnonzero(parts == part))
+        for part in range(parts.max() + 1)
     ]
 
 
-def make_folds(sample: Sample, recipe: Recipe, rng: np.random.Generator) -> tuple[list[Fold], str]:
+def make_folds(sample: Dataset, recipe: Recipe, rng: np.random.Generator) -> tuple[list[Fold], str]:
     """The folds, and the method in words."""
     if sample.timeline:
         return _forward_folds(sample, sample.timeline, recipe.forward)
     validation = recipe.validation
     if validation.holdout:
-        hands = deal(sample.labels, sample.companions, 100, rng)
-        held = rng.permutation(hands.max() + 1)[hands] < validation.holdout * hands.max()
+        parts = stratified_folds(sample.labels, sample.groups, 100, rng)
+        held = rng.permutation(parts.max() + 1)[parts] < validation.holdout * parts.max()
         fold = Fold(np.flatnonzero(~held), np.flatnonzero(held))
         return [fold], f"a holdout of {len(fold.valid):,} rows"
     folds = [
         fold
         for _ in range(validation.repeats)
-        for fold in complements(deal(sample.labels, sample.companions, validation.folds, rng))
+        for fold in complements(
+            stratified_folds(sample.labels, sample.groups, validation.folds, rng)
+        )
     ]
     repeated = f", repeated {validation.repeats} times" if validation.repeats > 1 else ""
     return folds, f"{len(folds) // validation.repeats}-fold cross-validation{repeated}"
 
 
-def forward_fold(sample: Sample, start: int, end: int = NEVER) -> Fold | None:
+def forward_fold(sample: Dataset, start: int, end: int = NEVER) -> Fold | None:
     """Trains on the labels known at `start`; None if there are too few of either class."""
     assert sample.timeline
     return _fold_from(sample, sample.timeline.known_before(start), start, end)
 
 
-def trial_fold(sample: Sample, start: int, end: int = NEVER) -> Fold | None:
+def trial_fold(sample: Dataset, start: int, end: int = NEVER) -> Fold | None:
     """For choosing among features or settings, inside rows whose labels are all known.
 
     Its scores are never reported, so waiting for labels may cost it a quarter of its rows at most.
@@ -73,18 +75,20 @@ def trial_fold(sample: Sample, start: int, end: int = NEVER) -> Fold | None:
     return _fold_from(sample, known, start, end)
 
 
-def _fold_from(sample: Sample, known: Array, start: int, end: int) -> Fold | None:
+def _fold_from(sample: Dataset, known: Array, start: int, end: int) -> Fold | None:
     assert sample.timeline
     ticks, train = sample.timeline.ticks, np.flatnonzero(known)
     later = (ticks >= start) & (ticks < end)
-    if sample.companions is not None:
-        later &= ~np.isin(sample.companions, sample.companions[train])
+    if sample.groups is not None:
+        later &= ~np.isin(sample.groups, sample.groups[train])
     if np.bincount(sample.labels[train], minlength=2).min() < 2 or not later.any():
         return None
     return Fold(train, np.flatnonzero(later), start, end)
 
 
-def _forward_folds(sample: Sample, timeline: Timeline, settings: Forward) -> tuple[list[Fold], str]:
+def _forward_folds(
+    sample: Dataset, timeline: Timeline, settings: Forward
+) -> tuple[list[Fold], str]:
     """The latest fold first, since the refit learns most from it; then the refit on all rows."""
     clock, ticks = timeline.clock, timeline.ticks
     shares = np.linspace(1 - settings.share, 1, settings.folds + 1)[:-1]
@@ -120,7 +124,9 @@ def in_hours(timeline: Timeline, hours: list[int]) -> Array:
     return np.isin(timeline.ticks // timeline.clock.span(3600) % 24, hours)
 
 
-def lessons(sample: Sample, fold: Fold, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+def encoding_splits(
+    sample: Dataset, fold: Fold, rng: np.random.Generator
+) -> list[tuple[Array, Array]]:
     """Pairs of (rows whose labels may be read, rows that may be told), covering the fold."""
     if sample.timeline:
         timeline = sample.timeline.part(fold.train)
@@ -138,13 +144,13 @@ def lessons(sample: Sample, fold: Fold, rng: np.random.Generator) -> list[tuple[
     return [*((one.train, one.valid) for one in inner), (fold.train, fold.valid)]
 
 
-def _dealt(sample: Sample, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
-    groups = None if sample.companions is None else sample.companions[rows]
-    hands = deal(sample.labels[rows], groups, count, rng)
-    return [Fold(rows[fold.train], rows[fold.valid]) for fold in complements(hands)]
+def _dealt(sample: Dataset, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
+    groups = None if sample.groups is None else sample.groups[rows]
+    parts = stratified_folds(sample.labels[rows], groups, count, rng)
+    return [Fold(rows[fold.train], rows[fold.valid]) for fold in complements(parts)]
 
 
-def inner_folds(sample: Sample, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
+def inner_folds(sample: Dataset, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
     """Folds within `rows`, for making a choice. Each has both classes on both sides."""
     if sample.timeline is None:
         folds = _dealt(sample, rows, count, rng)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.comparison.baselines import BASELINES
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.frames import find_column
 from oddsmith.data.labels import Label
 from oddsmith.data.source import Source
@@ -15,20 +17,17 @@ from oddsmith.decisions import curve
 from oddsmith.decisions.metrics import at_cut, auc
 from oddsmith.errors import DataError, OddsmithError, suggestion
 from oddsmith.execution import Deadline, as_finished, each, one_thread_each
-from oddsmith.learners import learner
-from oddsmith.learners.base import Learner, Lesson, Rows, Watch
-from oddsmith.learners.baselines import BASELINES
-from oddsmith.model.record import row_hashes
+from oddsmith.learners.base import EarlyStopping, Examples, Learner, TrainingSet
+from oddsmith.learners.registry import learner
+from oddsmith.model.provenance import row_hashes
 from oddsmith.recipes import built_in, load_recipe
 from oddsmith.recipes.schema import Range, Recipe, Search, Select
-from oddsmith.training.choosing import Choice, choose
-from oddsmith.training.copies import repeated_rows
 from oddsmith.training.fit import fit
+from oddsmith.training.folds import Fold, inner_folds
+from oddsmith.training.inputs import prepare
 from oddsmith.training.job import Job
-from oddsmith.training.leaks import require_no_leak
-from oddsmith.training.preparation import prepare
-from oddsmith.training.sample import Sample
-from oddsmith.training.splits import Fold, inner_folds
+from oddsmith.training.leaks import repeated_rows, require_no_leak
+from oddsmith.training.tuning import Choice, choose
 
 SEARCHES = ("xgboost-grid", "xgboost-random", "xgboost-gp")
 FOLDS = 5
@@ -104,7 +103,7 @@ def _xgboost(name: str, trials: int) -> Tuned:
     )
 
 
-class Arena:
+class ComparedData:
     """One file, its folds, and its columns as the classic models take them."""
 
     def __init__(self, source: Source, job: Job) -> None:
@@ -121,9 +120,9 @@ class Arena:
                     f"a comparison needs {2 * FOLDS} rows of each class. Add rows.", job.target
                 )
         self.positive: Label = prepared.classes.positive
-        companions = repeated_rows(table, row_hashes(table), labels)
-        self.sample = Sample(
-            rows, table, labels, np.ones(len(rows), np.float32), np.ones(2), companions
+        groups = repeated_rows(table, row_hashes(table), labels)
+        self.sample = Dataset(
+            rows, table, labels, np.ones(len(rows), np.float32), np.ones(2), groups
         )
         with source.blamed():
             require_no_leak(self.sample, [find_column(frame, n) or n for n in job.trust], job.seed)
@@ -148,9 +147,9 @@ class Arena:
     def _folds(self, rows: Array) -> list[Fold]:
         return inner_folds(self.sample, rows, FOLDS, np.random.default_rng(self.job.seed))
 
-    def _lesson(self, fold: Fold, most: float) -> Lesson:
-        def rows(places: Array) -> Rows:
-            return Rows(
+    def _lesson(self, fold: Fold, most: float) -> TrainingSet:
+        def rows(places: Array) -> Examples:
+            return Examples(
                 self.matrix[places], self.sample.labels[places], self.sample.weights[places]
             )
 
@@ -159,7 +158,7 @@ class Arena:
         drawn = by_class[
             np.linspace(0, len(by_class) - 1, int(min(most, len(by_class)))).astype(int)
         ]
-        return Lesson(self.features, rows(np.sort(drawn)), rows(fold.valid), self.job.seed)
+        return TrainingSet(self.features, rows(np.sort(drawn)), rows(fold.valid), self.job.seed)
 
     def run_tuned(self, one: Tuned, deadline: Deadline) -> Result:
         result, job = Result(), self.job
@@ -172,21 +171,23 @@ class Arena:
 
         def chosen(folds: list[Fold], search: Search, parts_left: int) -> Choice:
             limit = deadline.within(deadline.left / parts_left * _CHOOSING_PART)
-            lessons = [self._lesson(fold, most) for fold in folds]
+            trainings = [self._lesson(fold, most) for fold in folds]
             choice = choose(
-                one.learner, one.base, lessons, search, one.select, limit, job.threads, job.seed
+                one.learner, one.base, trainings, search, one.select, limit, job.threads, job.seed
             )
             result.notes.update(f"{step} cut short" for step in choice.cut_short)
             return choice
 
         def scored(pair: tuple[Fold, Choice]) -> dict[str, float]:
-            lesson = self._lesson(pair[0], most).keeping(pair[1].inputs)
+            training = self._lesson(pair[0], most).keeping(pair[1].inputs)
             settings = {**one.learner.defaults, **one.base, **pair[1].settings}
             rounds = settings.pop("rounds", 1)
-            stages = one.learner.fit(replace(lesson, valid=None), settings, Watch(rounds, rounds))
-            assert lesson.valid
-            log_odds = stages.log_odds(lesson.valid.inputs, [rounds])[0]
-            return _figures(lesson.valid.labels, log_odds, log_odds >= 0)
+            stages = one.learner.fit(
+                replace(training, valid=None), settings, EarlyStopping(rounds, rounds)
+            )
+            assert training.valid
+            log_odds = stages.log_odds(training.valid.inputs, [rounds])[0]
+            return _figures(training.valid.labels, log_odds, log_odds >= 0)
 
         # Whole trials only, so that the box plot shows real scores.
         shortcut = chosen(
@@ -240,24 +241,24 @@ def _figures(labels: Array, scores: Array, flagged: Array) -> dict[str, float]:
 
 
 def compare(
-    arenas: dict[str, Arena], models: dict[str, Tuned | Recipe], budget: float
+    files: dict[str, ComparedData], models: dict[str, Tuned | Recipe], budget: float
 ) -> dict[str, dict[str, Result]]:
     """Each pair of a file and a model gets a share of the time that is left, by size and cost."""
     deadline = Deadline(budget)
     shares = {
-        (file, name): arena.matrix.size**0.4 * (model.share if isinstance(model, Tuned) else 4)
-        for file, arena in arenas.items()
+        (file, name): compared.matrix.size**0.4 * (model.share if isinstance(model, Tuned) else 4)
+        for file, compared in files.items()
         for name, model in models.items()
     }
-    cluster = next(iter(arenas.values())).job.cluster
+    cluster = next(iter(files.values())).job.cluster
     slots = cluster.slots if cluster else 1
 
     def cells() -> Iterator[_Cell]:
         for file, name in list(shares):
-            arenas[file].job.progress(f"Fitting {name} on {file}")
+            files[file].job.progress(f"Fitting {name} on {file}")
             seconds = deadline.left * slots * shares[file, name] / sum(shares.values())
             del shares[file, name]
-            yield _Cell(file, name, arenas[file], models[name], deadline.within(seconds))
+            yield _Cell(file, name, files[file], models[name], deadline.within(seconds))
 
     with one_thread_each():
         # Without a cluster, cells run one at a time here, where Ctrl-C reaches them.
@@ -267,20 +268,20 @@ def compare(
             else ((c, c()) for c in cells())
         )
         found = {(cell.file, cell.name): result for cell, result in ran}
-    return {file: {name: found[file, name] for name in models} for file in arenas}
+    return {file: {name: found[file, name] for name in models} for file in files}
 
 
 @dataclass(frozen=True)
 class _Cell:
     file: str
     name: str
-    arena: Arena
+    compared: ComparedData
     model: Tuned | Recipe
     deadline: Deadline
 
     def __call__(self) -> Result:
-        arena, model, deadline = self.arena, self.model, self.deadline
-        with arena.source.blamed():
+        compared, model, deadline = self.compared, self.model, self.deadline
+        with compared.source.blamed():
             if isinstance(model, Tuned):
-                return replace(arena.run_tuned(model, deadline), seconds=deadline.spent)
-            return replace(arena.run_recipe(model, deadline), seconds=deadline.spent)
+                return replace(compared.run_tuned(model, deadline), seconds=deadline.spent)
+            return replace(compared.run_recipe(model, deadline), seconds=deadline.spent)

@@ -24,7 +24,7 @@ _WORKING_BYTES = 200  # For each drawn row, apart from its own.
 
 
 @dataclass(frozen=True)
-class Whole:
+class Population:
     """`kept` is the share drawn of negatives and of positives, and `rows` their places.
 
     `even` has rows taken at even steps, so being among them says nothing of a label.
@@ -38,13 +38,13 @@ class Whole:
     even: pl.DataFrame
 
 
-def thinned(
+def drawn_rows(
     pieces: Callable[[], Iterable[Source]],
     target: str,
     positive: Label | None,
     seed: int,
     earlier: Drawn | None,
-) -> tuple[Source, Whole, Drawn]:
+) -> tuple[Source, Population, Drawn]:
     """As many rows as memory allows: all of the rarer class, if they are at most half of those.
 
     With an `earlier` draw, the same rows as then, whatever the memory and the size of the pieces.
@@ -81,7 +81,7 @@ def thinned(
         drawn, start = drawn + np.bincount(codes[rows], minlength=2), start + len(codes)
     unlabelled = height - int(totals.sum())
     sizes = drawn / totals, np.concatenate(places), height, unlabelled
-    whole = Whole(*sizes, None, pl.concat(even, how="diagonal_relaxed"))
+    whole = Population(*sizes, None, pl.concat(even, how="diagonal_relaxed"))
     return joined(parts), whole, plan
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.frames import reference_columns, require_column
+from oddsmith.data.rows import Rows
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError, listed
@@ -17,21 +19,17 @@ from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.keys import scrambled
 from oddsmith.model.model import Derivation, Encoding
-from oddsmith.model.record import Origin, row_hashes
+from oddsmith.model.provenance import Provenance, row_hashes
 from oddsmith.model.request import SCREENED
-from oddsmith.model.rows import Rows
 from oddsmith.recipes.schema import Events, Text
 from oddsmith.text.features import TextFeatures
-from oddsmith.training.copies import oversampling, repeated_rows
-from oddsmith.training.drift import drift_notes
-from oddsmith.training.fold_features import FeatureMaker, FoldFeatures
+from oddsmith.training.encoding import FoldEncoder, FoldFeatures
+from oddsmith.training.folds import make_folds
 from oddsmith.training.history import EventLog, duplicate_notes
+from oddsmith.training.inputs import Prepared, draw
 from oddsmith.training.job import Job
-from oddsmith.training.leaks import require_no_leak
-from oddsmith.training.preparation import Prepared
-from oddsmith.training.sample import Sample, draw
-from oddsmith.training.splits import make_folds
-from oddsmith.training.texts import TextMaker
+from oddsmith.training.leaks import drift_notes, oversampling, repeated_rows, require_no_leak
+from oddsmith.training.text import TextFitter
 
 _EMBEDDING_PART = 0.1  # Of the budget, at most, for each.
 _HISTORY_PART = 0.25  # Of the budget, at most, for choosing event features.
@@ -53,8 +51,8 @@ class Groundwork:
     text: TextFeatures | None
     derivations: list[Derivation]
     encodings: list[Encoding]
-    sample: Sample
-    maker: FeatureMaker
+    sample: Dataset
+    maker: FoldEncoder
     folds: list[FoldFeatures]
     method: str
     sketch: Array
@@ -117,7 +115,7 @@ def lay_groundwork(
     for derivation in derivations:
         table = table.widened(derivation.features, derivation.transform(table))
     sample = replace(sample, table=table)
-    maker = FeatureMaker(sample, schema, job.recipe, job.seed)
+    maker = FoldEncoder(sample, schema, job.recipe, job.seed)
     stale = [log.as_stale_as_scored(specs, sample.rows, fold) if log else {} for fold in folds]
     built = each(lambda n: maker.for_fold(n, folds[n], stale[n]), range(len(folds)), job.threads)
     if any(data.left_out for data in built):
@@ -164,16 +162,16 @@ def _identifier_notes(schema: Schema, prepared: Prepared) -> list[str]:
     return [note for note, names in notes.items() if names]
 
 
-def _doubt(prepared: Prepared, sample: Sample, job: Job, notes: list[str]) -> str:
+def _doubt(prepared: Prepared, sample: Dataset, job: Job, notes: list[str]) -> str:
     if (job.screened or reference_columns(prepared.frame.columns)) and not job.random_sample:
         notes.append(
             "The ranking is useful however these records were chosen. Probabilities and figures "
             "hold only for a random sample of them (--random-sample)."
         )
         return SCREENED
-    if prepared.groups is not None or sample.companions is None:
+    if prepared.groups is not None or sample.groups is None:
         return ""
-    if not (factor := oversampling(sample.companions, sample.labels)):
+    if not (factor := oversampling(sample.groups, sample.labels)):
         return ""
     notes.append(
         f"Copies of rows, as from oversampling, multiply the odds of a positive by {factor:.2g}. "
@@ -187,7 +185,7 @@ def _with_text(
     table: Table,
     prepared: Prepared,
     schema: Schema,
-    sample: Sample,
+    sample: Dataset,
     job: Job,
     deadline: Deadline,
     notes: list[str],
@@ -203,13 +201,13 @@ def _with_text(
     job.progress("Reading the text")
     frame = pl.DataFrame([prepared.frame.get_column(name).gather(sample.rows) for name in names])
     rarer = int(np.bincount(sample.labels).min())
-    text, ran = TextMaker(frame, rarer, job, deadline, notes).made(asked)
+    text, ran = TextFitter(frame, rarer, job, deadline, notes).made(asked)
     return text.widened(table, frame, job.threads), text, ran
 
 
 def _sampled(
     prepared: Prepared, job: Job, rng: np.random.Generator, notes: list[str]
-) -> tuple[Schema, Sample, Array]:
+) -> tuple[Schema, Dataset, Array]:
     rows, kept = draw(prepared, job.recipe.sampling, rng)
     kept, why = (kept * job.whole.kept, " to fit in memory") if job.whole else (kept, "")
     if kept.min() < 1:
@@ -225,6 +223,6 @@ def _sampled(
     # A copy has the same time too, also where the time is not modelled.
     timed = hashed + scrambled(timeline.ticks.astype(float)) if timeline else hashed
     groups = prepared.groups
-    companions = repeated_rows(table, timed, labels) if groups is None else groups[rows]
-    sample = Sample(rows, table, labels, weights / weights.mean(), kept, companions, timeline)
-    return schema, sample, Origin.sketch_of(hashed)
+    groups = repeated_rows(table, timed, labels) if groups is None else groups[rows]
+    sample = Dataset(rows, table, labels, weights / weights.mean(), kept, groups, timeline)
+    return schema, sample, Provenance.sketch_of(hashed)

@@ -37,7 +37,7 @@ def require_extras(settings: schema.Text | None) -> None:
 
 
 @dataclass
-class TextMaker:
+class TextFitter:
     """`frame` has the sampled rows of the text columns. `rarer` counts the rarer class."""
 
     frame: pl.DataFrame

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from oddsmith.arrays import Array, logit
-from oddsmith.learners.base import Learner, Lesson, Settings, Snapshots, Watch
+from oddsmith.learners.base import EarlyStopping, Learner, Settings, Snapshots, TrainingSet
 from oddsmith.recipes.schema import Ranking
 
 
@@ -31,14 +31,14 @@ class Baseline:
     def learner(self) -> Learner:
         return Learner(self._fit, {}, 1, 1, self.cost, 0, 1, np.inf)
 
-    def _fit(self, lesson: Lesson, settings: Settings, watch: Watch) -> Snapshots:
+    def _fit(self, training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> Snapshots:
         def prepare() -> tuple[Any, Array]:
             scaler = make_pipeline(SimpleImputer(keep_empty_features=True), MinMaxScaler())
-            return scaler, scaler.fit_transform(lesson.train.inputs)
+            return scaler, scaler.fit_transform(training.train.inputs)
 
-        scaler, inputs = lesson.once("scaled", prepare)
-        model = self.make(**settings, random_state=lesson.seed).fit(inputs, lesson.train.labels)
-        watch.goes_on()
+        scaler, inputs = training.once("scaled", prepare)
+        model = self.make(**settings, random_state=training.seed).fit(inputs, training.train.labels)
+        stopping.goes_on()
         return Snapshots([_Fitted(scaler, model)])
 
 

@@ -4,9 +4,8 @@ from oddsmith.data.table import UNMODELLED
 from oddsmith.errors import DataError
 from oddsmith.execution.memory import memory_limit
 from oddsmith.recipes.schema import Recipe, Sampling, Validation
+from oddsmith.training.inputs import MOST_COLUMNS, Prepared, class_counts
 from oddsmith.training.job import Job
-from oddsmith.training.preparation import MOST_COLUMNS, Prepared
-from oddsmith.training.sample import class_counts
 
 # Load is cells for each second of one thread. Measured on a 2.4 GHz core; the scheduler absorbs
 # the difference on other machines.
@@ -25,7 +24,7 @@ _ROWS_OF_OVERHEAD = 5000  # A tree's histograms of one column cost as much as th
 _COST_OF_A_SURPLUS_COLUMN = 0.1
 
 
-def resolved(prepared: Prepared, job: Job) -> Recipe:
+def sized(prepared: Prepared, job: Job) -> Recipe:
     """The recipe with its rule, sampling and validation settled for this data and budget."""
     recipe, (negatives, positives) = job.recipe, map(int, class_counts(prepared))
     rule = job.rule or (positives > negatives and recipe.majority_rule) or recipe.rule

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.dataset import Dataset
 from oddsmith.data.table import Feature
-from oddsmith.features.significance import level_z
+from oddsmith.methods.significance import level_z
 from oddsmith.model.contributions import Explainer
 from oddsmith.model.model import Model
 from oddsmith.model.profile import ColumnProfile, MarkedLevel, Profile, bins_of
-from oddsmith.training.sample import Sample
 
 _COUNTED_CELLS = 2_000_000
 _EXPLAINED_ROWS = 800
@@ -19,7 +19,7 @@ _FEWEST_IN_A_LEVEL = 20
 _MOST_MARKED = 20
 
 
-def profile_of(model: Model, sample: Sample, seed: int, threads: int) -> Profile:
+def profile_of(model: Model, sample: Dataset, seed: int, threads: int) -> Profile:
     """Contributions are rough, and from each member's first part: they are only averaged."""
     rng, count = np.random.default_rng([seed, 9]), len(sample.labels)
     explainer = Explainer(

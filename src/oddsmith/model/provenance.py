@@ -28,7 +28,7 @@ def row_hashes(table: Table) -> Array:
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """`sketch` holds the smallest hashes of the training rows: a random sample of them.
 
     `immature` rows were set aside, since their labels could not be known by `labels_as_of`. `doubt`

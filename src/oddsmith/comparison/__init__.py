@@ -1,0 +1,1 @@
+"""`compare`: classic models, searches and recipes on shared folds."""

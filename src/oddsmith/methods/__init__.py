@@ -1,0 +1,1 @@
+"""Steps that only one of the published methods uses."""
