@@ -1,7 +1,14 @@
 import pytest
+from extension_step import Northing
 from hypothesis import settings
 
 from oddsmith.cli import main
+from oddsmith.features.registry import DERIVATIONS
+from oddsmith.learners.registry import LEARNERS
+
+# One line each is all that a learner and a step need. The suites for every one then take them up.
+LEARNERS["centroids"] = ("extension_learner", "extension_learner:Centroids")
+DERIVATIONS.append(Northing)
 
 # The first call of a kernel compiles it.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

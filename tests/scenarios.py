@@ -1,5 +1,6 @@
 """Synthetic data, and each built-in recipe made small. A new recipe needs a line in SCENARIOS."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,7 +10,13 @@ import pytest
 
 from oddsmith import Classifier
 from oddsmith.arrays import sigmoid
+from oddsmith.execution.run import Run
+from oddsmith.model.request import Request
 from oddsmith.recipes import load_recipe, with_text
+from oddsmith.training.folds import make_folds
+from oddsmith.training.inputs import Input, training_data
+from oddsmith.training.pipeline import fit_pipelines
+from oddsmith.training.plan import sized
 
 IN_TIME = {"time": "opened", "entities": ["card", "shop", "region", "channel"], "label_delay": "1d"}
 
@@ -123,3 +130,13 @@ SCENARIOS = {
     "loan-stack": Scenario("loan-stack"),
     "paper-screening": Scenario("paper-screening"),
 }
+
+
+def pipelines_of(table, recipe, **options):
+    """A fit, as far as each fold's features."""
+    run, rng = Run(1), np.random.default_rng(0)
+    data = training_data(Input(table.drop("chance")), Request(recipe, "y", **options))
+    recipe = sized(data, run)
+    schema, sample = data.sample(recipe.sampling, run, rng)
+    folds, _ = make_folds(sample, recipe, rng)
+    return fit_pipelines(data, schema, sample, folds, recipe, run, ExitStack())

@@ -133,7 +133,7 @@ def test_a_bad_recipe_names_its_setting(run, folder):
     Path("quick.toml").write_text(
         'name = "x"\n[[members]]\nname = "a"\nlearner = "gbm"\ninputs = ["number"]\n'
     )
-    assert "members.0.learner" in run(*FIT, fails=True)
+    assert "has no learner 'gbm'" in run(*FIT, fails=True)
 
 
 def test_bad_rows_to_score_name_their_file_and_row(run, folder):

@@ -202,6 +202,7 @@ def test_intervals_are_as_wide_as_a_bootstraps_and_copies_do_not_narrow_them():
         assert getattr(copied, name).low == pytest.approx(estimate.low)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_calibration_matches_scikit_learn():
     chances, labels = calibrated(np.random.default_rng(0), 20_000)
     log_odds = 2 * logit(chances) + 3

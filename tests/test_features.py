@@ -74,7 +74,9 @@ def test_calendar_parts():
     moments = pl.DataFrame({"at": [datetime(2020, 2, 29, 13, 30), datetime(2023, 12, 31), None]})
     rows = Schema([Column("at", "date")]).encode(moments)
     for levels, first in ((False, [13.5, 5, 29, 2]), (True, [2020, 601, 29])):
-        parts = Calendar.fit(rows, False, levels).transform(rows)
+        parts = Calendar.fit(
+            rows, small("auto", encodings=Encodings(date_levels=levels)), False
+        ).transform(rows)
         assert parts[0].tolist() == first
         assert np.isnan(parts[2]).all()
 
@@ -100,7 +102,7 @@ def test_loan_stack_marks_significant_levels_and_keeps_a_cross_that_helps():
         update={"validation": recipe.validation.model_copy(update={"folds": 7})}
     )
     model = Classifier(recipe).fit(inputs(rows), labels).model_
-    names = [feature.name for encoding in model.encodings for feature in encoding.features]
+    names = [feature.name for feature in model.features]
     assert {"state = c", "code(state, bank)"} <= set(names)
     assert (model.validation.method, model.cut.rule) == ("7-fold cross-validation", "macro-f1")
 
@@ -110,7 +112,7 @@ def test_arithmetic_pairs_the_numbers_that_move_together():
     values = np.column_stack([other, price, price * (1 + noise / 20)])
     values[0, 1:] = 0
     table = Table([Feature(name, "number", (name,)) for name in ("other", "price", "cost")], values)
-    made = Arithmetic.fit(table, 2)
+    made = Arithmetic.fit(table, small("auto", arithmetic=2), False)
     assert [feature.name for feature in made.features] == ["price - cost", "price / cost"]
     difference, ratio = made.transform(table).T
     np.testing.assert_allclose(difference, values[:, 1] - values[:, 2], rtol=1e-6)
@@ -120,7 +122,7 @@ def test_arithmetic_pairs_the_numbers_that_move_together():
 
 def sample_of(rows, labels):
     ones = np.ones(len(labels))
-    return Dataset(np.arange(len(labels)), rows, labels.astype(np.int8), ones, np.ones(2), None)
+    return Dataset(rows, labels.astype(np.int8), ones)
 
 
 def test_a_shortlist_finds_slopes_and_bends_beside_many_copies_of_one_column():

@@ -1,22 +1,17 @@
 """Fits in time, and scoring with history."""
 
 import json
-from contextlib import ExitStack
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from scenarios import IN_TIME, QUICK, inputs, loans
+from scenarios import IN_TIME, QUICK, inputs, loans, pipelines_of
 from sklearn.metrics import roc_auc_score
 
 import oddsmith
 from oddsmith import Classifier, OddsmithError, events
-from oddsmith.execution import Deadline
 from oddsmith.recipes.schema import Events, Forward
-from oddsmith.training.inputs import prepare
-from oddsmith.training.job import Job
-from oddsmith.training.pipeline import lay_groundwork
 
 LOG = events.synthetic_log(30_000, rate=0.08, ips=300)
 PAST, LATER = LOG.head(24_000).drop("true_probability"), LOG.tail(6000)
@@ -30,9 +25,8 @@ def model():
     return Classifier(QUICK, **ROLES).fit(PAST.drop("label"), PAST["label"])
 
 
-def groundwork(table, recipe=WITH_LABELS, **options):
-    job = Job(recipe, "y", ignore=["chance"], **IN_TIME | options)
-    return lay_groundwork(table, prepare(table, job), job, Deadline(), [], ExitStack())
+def pipelines(table, recipe=WITH_LABELS, **options):
+    return pipelines_of(table, recipe, **IN_TIME | options)
 
 
 def test_auto_finds_the_planted_signal_looking_only_backward(model):
@@ -113,14 +107,14 @@ def test_labels_in_history_are_read_and_labels_in_scored_rows_are_not(tmp_path):
 
 def test_folds_run_forward_and_validate_without_their_own_labels():
     table = loans(1500).sample(fraction=1, shuffle=True, seed=0)
-    ground = groundwork(table, labels_as_of="2024-03-05")
+    fitted = pipelines(table, labels_as_of="2024-03-05")
     times = table["opened"].to_numpy()
-    for data in ground.folds[:-1]:
+    for data in fitted.folds[:-1]:
         assert times[data.fold.train].max() + np.timedelta64(1, "D") <= times[data.fold.valid].min()
         assert "opened" not in [feature.name for feature in data.columns]
-    first = ground.folds[-2]
+    first = fitted.folds[-2]
     late = pl.Series(times >= times[first.fold.valid].min())
-    other = groundwork(
+    other = pipelines(
         table.with_columns(y=pl.when(late).then(1 - pl.col("y")).otherwise("y")),
         labels_as_of="2024-03-05",
     ).folds[-2]
@@ -131,11 +125,11 @@ def test_folds_run_forward_and_validate_without_their_own_labels():
 def test_validation_can_keep_to_the_last_day_some_hours_and_recent_rows():
     table = loans(9000)
     forward = Forward(folds=1, last="5d", hours=[9, 10, 11], recent="30d")
-    ground = groundwork(
+    fitted = pipelines(
         table, WITH_LABELS.model_copy(update={"forward": forward}), labels_as_of="2024-03-05"
     )
-    used = table["opened"].gather(ground.sample.rows)
-    valid, end = used.gather(ground.folds[0].fold.valid), table["opened"].max()
+    used = table["opened"].gather(fitted.sample.rows)
+    valid, end = used.gather(fitted.folds[0].fold.valid), table["opened"].max()
     assert set(valid.dt.hour()) == {9, 10, 11}
     assert timedelta(days=4) < end - valid.min() <= timedelta(days=5)
     assert timedelta(days=29) < end - used.min() <= timedelta(days=30)

@@ -10,9 +10,10 @@ import pytest
 from clients import client_of, records
 from scenarios import QUICK, inputs, loans, small
 
-from oddsmith import Classifier
+from oddsmith import Classifier, events
 from oddsmith.data.identifiers import holds_identifiers
 from oddsmith.recipes import as_toml
+from oddsmith.recipes.schema import Events
 
 CARDS = 4 * 10**15 + np.random.default_rng(0).choice(10**15, 60)
 # Each shop's risk becomes a card's, so a model would gain by knowing the cards.
@@ -45,7 +46,8 @@ def cards_in(content):
 
 @pytest.mark.parametrize("options", [IN_TIME, ()], ids=["as an entity", "unnamed"])
 def test_no_card_number_is_in_the_model_or_on_a_screen(run, options):
-    screens = shown(run, QUICK, *options)
+    rate = Events(features=[events.TargetRate("card", "y", delay="1d")] if options else [])
+    screens = shown(run, QUICK.model_copy(update={"events": rate}), *options)
     assert not cards_in(screens.encode() + model_file())
     assert ("with this card" if options else "could identify a person") in screens
 

@@ -6,7 +6,6 @@ import pytest
 from oddsmith.data.dataset import Dataset
 from oddsmith.data.table import Feature, Table
 from oddsmith.errors import LeakError
-from oddsmith.model.provenance import row_hashes
 from oddsmith.training.leaks import repeated_rows, require_no_leak
 
 SIZES = [(60, 10), (150, 12), (400, 40), (3000, 30), (3000, 600), (30_000, 100)]
@@ -22,7 +21,7 @@ def refusals(make, rows, positives, runs=25):
     for seed in range(runs):
         rng = np.random.default_rng(seed)
         table = table_of(make(rng, labels), *rng.normal(size=(8, rows)))
-        sample = Dataset(np.arange(rows), table, labels, np.ones(rows), np.ones(2), None, None)
+        sample = Dataset(table, labels, np.ones(rows))
         try:
             require_no_leak(sample, [], seed)
         except LeakError:
@@ -61,4 +60,4 @@ def test_patterns_that_are_simply_common_stay_free(linked):
     flags = rng.normal(size=(4, 5000)) + linked * rng.normal(size=5000) > 0.5
     labels = (rng.random(5000) < 0.05 + 0.2 * flags[0]) * 1
     table = table_of(*flags)
-    assert repeated_rows(table, row_hashes(table), labels) is None
+    assert repeated_rows(Dataset(table, labels, np.ones(5000))) is None

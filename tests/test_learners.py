@@ -1,7 +1,6 @@
 """Every learner is enrolled by its name. Libraries' own predictors are the oracle for trees."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -19,12 +18,11 @@ from oddsmith.learners.base import EarlyStopping, Examples, TrainingSet
 from oddsmith.learners.forest import Forest
 from oddsmith.learners.linear import ridge_step
 from oddsmith.learners.normal_scores import NormalScores
-from oddsmith.learners.registry import learner
+from oddsmith.learners.registry import LEARNERS, learner
 from oddsmith.learners.trees import Tree
-from oddsmith.recipes.schema import LearnerName
 from oddsmith.training.cross_validation import rounds_to_keep
 
-ON_COLUMNS = [name for name in get_args(LearnerName) if name != "text-linear"]
+ON_COLUMNS = [name for name in LEARNERS if name != "text-linear"]
 FEATURES = [Feature("a", "number", ()), Feature("b", "number", ()), Feature("c", "level", (), 9)]
 
 
@@ -189,6 +187,7 @@ def test_normal_scores_match_interpolation(seed, distinct):
     np.testing.assert_allclose(fitted.transform(values[:, None])[:, 0], expected, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_ridge_steps_reach_scikit_learns_answer():
     data = rows(0)
     matrix, fit = csr_array(np.nan_to_num(data.inputs)), np.zeros(4)

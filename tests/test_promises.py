@@ -4,7 +4,6 @@ import io
 import json
 import time
 import zipfile
-from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,20 +12,17 @@ import pandas as pd
 import polars as pl
 import pytest
 from clients import client_of, records
-from scenarios import SCENARIOS, inputs, noted_loans, small
+from scenarios import SCENARIOS, inputs, noted_loans, pipelines_of, small
 from sklearn.metrics import roc_auc_score
 
 import oddsmith
 from oddsmith.arrays import logit
 from oddsmith.execution import Deadline
-from oddsmith.model.file import FORMAT
+from oddsmith.execution.run import Run
+from oddsmith.model.migrations import FORMAT
 from oddsmith.recipes import as_toml, built_in, load_recipe
 from oddsmith.recipes.schema import Sampling
 from oddsmith.training.encoding import FoldEncoder
-from oddsmith.training.inputs import prepare
-from oddsmith.training.job import Job
-from oddsmith.training.pipeline import lay_groundwork
-from oddsmith.training.plan import sized
 from oddsmith.training.tuning import Tuner
 
 TABLE = noted_loans(1500)
@@ -136,37 +132,31 @@ def test_it_has_a_report(model, tmp_path):
     assert page.count("<svg") >= 5
 
 
-def groundwork(scenario, table):
-    job = Job(small(scenario.recipe), "y", most_threads=1, **scenario.options)
-    prepared = prepare(table.drop("chance"), job)
-    job = replace(job, recipe=sized(prepared, job))
-    return job, lay_groundwork(table.drop("chance"), prepared, job, Deadline(), [], ExitStack())
-
-
 def test_2_no_fold_learns_from_a_copy_or_from_a_label_not_yet_known(scenario):
     table = pl.concat([TRAIN.head(600), *[TRAIN.head(600).filter(y=1)] * 24])
-    _, ground = groundwork(scenario, table)
-    for fold in (data.fold for data in ground.folds if len(data.fold.valid)):
-        train, valid = (table[ground.sample.rows[rows]] for rows in (fold.train, fold.valid))
+    fitted = pipelines_of(table, small(scenario.recipe), **scenario.options)
+    for fold in (data.fold for data in fitted.folds if len(data.fold.valid)):
+        train, valid = (table[fitted.sample.rows[rows]] for rows in (fold.train, fold.valid))
         assert not set(train["loan_id"]) & set(valid["loan_id"])
         if "time" in scenario.options:
             assert valid["opened"].min() - train["opened"].max() >= timedelta(days=1)
 
 
 def test_2_a_folds_own_labels_shape_none_of_its_features_or_choices(scenario):
-    job, ground = groundwork(scenario, TRAIN)
-    folds = [data.fold for data in ground.folds]
-    flipped = ground.sample.labels.copy()
+    fitted = pipelines_of(TRAIN, small(scenario.recipe), **scenario.options)
+    recipe = fitted.encoder.recipe
+    folds = [data.fold for data in fitted.folds]
+    flipped = fitted.sample.labels.copy()
     flipped[folds[0].valid] ^= 1
 
     def made_from(labels):
-        maker = FoldEncoder(replace(ground.sample, labels=labels), ground.schema, job.recipe, 0)
-        member = next(one for one in job.recipe.members if "number" in one.inputs)
-        tuned = Tuner(maker, folds, 1, []).tuned(member, Deadline())
+        encoder = FoldEncoder(replace(fitted.sample, labels=labels), fitted.shared.schema, recipe)
+        member = next(one for one in recipe.members if "number" in one.inputs)
+        tuned = Tuner(encoder, folds, Run(1)).tuned(member, Deadline())
         choices = [chosen[0] for chosen in (tuned.fitted_settings, tuned.fitted_inputs) if chosen]
-        return maker.for_fold(0, folds[0], {}).columns, choices
+        return encoder.for_fold(0, folds[0], {}).columns, choices
 
-    (columns, choices), (again, choices_again) = made_from(ground.sample.labels), made_from(flipped)
+    (columns, choices), (again, choices_again) = made_from(fitted.sample.labels), made_from(flipped)
     assert (list(again), choices_again) == (list(columns), choices)
     for feature, values in columns.items():
         if values.ndim == 1:  # A text's terms are counted once, without labels.

@@ -20,6 +20,7 @@ from sklearn.datasets import load_breast_cancer, load_iris
 import oddsmith
 from oddsmith import Classifier, OddsmithError
 from oddsmith.execution.memory import _container_limits
+from oddsmith.model.migrations import FORMAT
 from oddsmith.recipes import as_toml, load_recipe
 
 TABLE = loans(1500).drop("chance")
@@ -156,7 +157,7 @@ def test_a_model_that_was_edited_is_refused(run, fitted, edit, has_checksum):
     name = json.loads(entries["model.json"])["members"][0]["parts"][0]["predictor"]["leaf_values"]
     np.save(edited := io.BytesIO(), edit(np.load(io.BytesIO(entries[name]))))
     entries |= {name: edited.getvalue()} | (
-        {} if has_checksum else {"format.json": '{"format": 2}'}
+        {} if has_checksum else {"format.json": json.dumps({"format": FORMAT})}
     )
     with zipfile.ZipFile("m", "w") as archive:
         for entry, content in entries.items():

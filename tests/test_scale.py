@@ -16,9 +16,11 @@ import oddsmith
 from oddsmith import Classifier, events
 from oddsmith.events import disk
 from oddsmith.execution.cluster import DaskCluster
+from oddsmith.execution.run import Run
+from oddsmith.model.request import Request
 from oddsmith.recipes import as_toml
 from oddsmith.training.fit import fit
-from oddsmith.training.job import Job
+from oddsmith.training.inputs import Input
 
 LOG = events.synthetic_log(120_000, rate=0.02, ips=2000)
 PAST, LATER = LOG.head(100_000).drop("true_probability"), LOG.tail(20_000)
@@ -152,8 +154,8 @@ def test_a_plan_gives_the_local_scores_also_when_a_worker_is_killed(cluster):
         if stage == "Fitting network":
             workers[0].kill()
 
-    job = Job(plan, "y", cluster=DaskCluster(client), progress=progress)
-    model = fit(TABLE.drop("chance"), job).model
+    request, run = Request(plan, "y"), Run(cluster=DaskCluster(client), progress=progress)
+    model = fit(Input(TABLE.drop("chance")), request, run).model
     assert workers[0].poll() is not None
-    scores = model.probabilities(model.rows(TABLE, job.spelling))
+    scores = model.probabilities(model.rows(TABLE, request.spelling))
     np.testing.assert_allclose(scores, expected[:, 1], atol=1e-9)

@@ -1,7 +1,6 @@
 """Promises, labels in time, leaks, spellings and settings, each against its known right value."""
 
 import json
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -16,11 +15,13 @@ import oddsmith
 from oddsmith import Classifier, OddsmithError, decisions
 from oddsmith.arrays import sigmoid
 from oddsmith.decisions.spline import Spline
+from oddsmith.execution.run import Run
 from oddsmith.features.encodings import Encoded
+from oddsmith.model.request import Request
 from oddsmith.recipes import as_toml
 from oddsmith.recipes.schema import Events, Sampling
 from oddsmith.training.fit import fit
-from oddsmith.training.job import Job
+from oddsmith.training.inputs import Input
 
 
 def rows(count, intercept=-2.0, seed=0):
@@ -270,18 +271,18 @@ def test_a_plan_draws_the_rows_that_it_drew_whatever_the_memory(run, tmp_path, m
 def test_a_resumed_fit_keeps_the_sample_that_it_began_with(tmp_path, monkeypatch):
     table, labels = rows(60_000, -4)
     recipe = only("lightgbm", "ridge")
-    job = Job(recipe, "y", checkpoint=tmp_path / "work", most_threads=1)
+    asked, work = (Input(table.with_columns(y=labels)), Request(recipe, "y")), tmp_path / "work"
 
     def killed(stage):
         if stage == "Stacking and calibrating":
             raise SystemExit
 
     monkeypatch.setenv("ODDSMITH_MEMORY", "8MB")
-    whole = fit(table.with_columns(y=labels), replace(job, checkpoint=None)).model
+    whole = fit(*asked, Run(1)).model
     with pytest.raises(SystemExit):
-        fit(table.with_columns(y=labels), replace(job, progress=killed))
+        fit(*asked, Run(1, progress=killed, checkpoint=work))
     monkeypatch.delenv("ODDSMITH_MEMORY")
-    resumed = fit(table.with_columns(y=labels), job).model
+    resumed = fit(*asked, Run(1, checkpoint=work)).model
     assert "Resumed" in " ".join(resumed.notes)
     assert resumed.plan.sampling.majority == whole.plan.sampling.majority < 1
     np.testing.assert_allclose(resumed.validation.probabilities, whole.validation.probabilities)

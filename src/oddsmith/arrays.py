@@ -1,10 +1,13 @@
 """The array type of all fitted state, and how it is kept apart from JSON in a model file."""
 
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import GetPydanticSchema
+from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
 
@@ -21,7 +24,9 @@ def _get(name: str, info: core_schema.ValidationInfo) -> NDArray[Any]:
 
 
 _BY_NAME = core_schema.with_info_plain_validator_function(
-    _get, serialization=core_schema.plain_serializer_function_ser_schema(_put, info_arg=True)
+    _get,
+    json_schema_input_schema=core_schema.str_schema(),
+    serialization=core_schema.plain_serializer_function_ser_schema(_put, info_arg=True),
 )
 
 Array = Annotated[NDArray[Any], GetPydanticSchema(lambda *_: _BY_NAME)]
@@ -42,3 +47,11 @@ def log_losses(log_odds: Array, labels: Array) -> Array:
 
 def mean_log_loss(log_odds: Array, labels: Array, weights: Array) -> float:
     return float(log_losses(log_odds, labels) @ weights / weights.sum())
+
+
+def one_of(kinds: Callable[[], Sequence[type]]) -> GetPydanticSchema:
+    """In a model file, any of some registered dataclasses, told apart by their `kind`."""
+    tagged = Field(discriminator="kind")
+    return GetPydanticSchema(
+        lambda _, handler: handler.generate_schema(Annotated[reduce(or_, kinds()), tagged])
+    )

@@ -27,16 +27,18 @@ from oddsmith.data.table import Kind
 from oddsmith.errors import DataError, LeakError, Note, TiedClassesError
 from oddsmith.execution import Deadline
 from oddsmith.execution.cluster import connected
+from oddsmith.execution.run import Run
 from oddsmith.model.contributions import Explainer
 from oddsmith.model.file import load_model, save_model
 from oddsmith.model.live import LiveScorer
 from oddsmith.model.model import Model
 from oddsmith.model.reasons import Reasons
+from oddsmith.model.request import Request, trend_of
 from oddsmith.recipes import built_in, load_recipe, with_text
 from oddsmith.recipes.durations import written
 from oddsmith.reencoding import positive_code
 from oddsmith.reports.summary import summarise
-from oddsmith.training.job import Job, trend_of
+from oddsmith.training.inputs import Input
 
 _FEW_ROWS = 8
 _TOY_ROWS = 300
@@ -148,13 +150,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         target = str(getattr(y, "name", None) or "target")
         if target in frame and getattr(y, "name", None) and target not in _names(self.ignore):
             raise DataError("X holds the target itself. Drop that column from X.", target)
-        frame, target = _beside(frame, y, target)
-        frame, weight = _beside(frame, sample_weight, "sample_weight")
-        frame, group = _beside(frame, groups, "groups")
+        while target in frame:
+            target += "_"
+        frame = frame.with_columns(_beside(frame, y, target))
+        weights, groups = (
+            None if values is None else _beside(frame, values, name)
+            for values, name in ((sample_weight, "sample_weight"), (groups, "groups"))
+        )
+        later = None if unlabelled is None else _source(unlabelled, "unlabelled")
         seed = self.random_state
         if not isinstance(seed, int | np.integer | None):
             seed = check_random_state(seed).randint(2**31)
-        job = Job(
+        request = Request(
             with_text(load_recipe(self.recipe), self.encoder),
             target,
             positive=positive_code(frame[target], self.positive, bool(self.monotone or self.rule)),
@@ -162,8 +169,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             trust=_names(self.trust),
             monotone={name: trend_of(sign) for name, sign in (self.monotone or {}).items()},
             types=self.types or {},
-            group=group or self.group,
-            weight=weight or self.weight,
+            group=self.group,
+            weight=self.weight,
             time=self.time,
             entities=_names(self.entities),
             label_delay=written(self.label_delay) if self.label_delay is not None else None,
@@ -171,17 +178,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             test_from=self.test_from,
             random_sample=self.random_sample,
             spelling=Spelling(time_unit=self.time_unit),
-            unlabelled=None if unlabelled is None else _source(unlabelled, "unlabelled"),
             time_budget=self.time_budget,
             rule=self.rule,
             random_seed=None if seed is None else int(seed),
-            most_threads=self.n_jobs,
-            supplied=[name for name in (weight, group) if name],
         )
-        clock.seconds = job.budget
         with connected(self.cluster) as cluster:
+            given, run = (
+                Input(frame, weights, groups, unlabelled=later),
+                Run(self.n_jobs, cluster, deadline=clock),
+            )
             is_toy = not has_names(X) and frame.height <= _TOY_ROWS
-            fitted = _fit_as_required(frame, replace(job, cluster=cluster), clock, is_toy)
+            fitted = _fit_as_required(given, request, run, is_toy)
         self._adopt(fitted.model, has_names(X), [] if fitted.events is None else [fitted.events])
         if getattr(getattr(y, "dtype", None), "kind", "") in ("i", "u", "f"):
             self.classes_ = self.classes_.astype(getattr(y.dtype, "numpy_dtype", y.dtype))
@@ -338,27 +345,27 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _fit_as_required(frame: pl.DataFrame, job: Job, clock: Deadline, is_toy: bool) -> Any:
+def _fit_as_required(given: Input, request: Request, run: Run, is_toy: bool) -> Any:
     """With the two kinds of input that the command refuses, and scikit-learn's checks insist on."""
     from oddsmith.training.fit import fit
 
     try:
-        return fit(frame, job, clock)
+        return fit(given, request, run)
     except LeakError as leak:
         if not is_toy:  # A small array with no column names is often separable on purpose.
             raise
         warnings.warn(str(leak), Note, stacklevel=3)
         return _fit_as_required(
-            frame, replace(job, trust=[*job.trust, *leak.columns]), clock, False
+            given, replace(request, trust=[*request.trust, *leak.columns]), run, False
         )
     except TiedClassesError as tie:
         # Under a rule that treats both alike, which one is called positive changes nothing.
-        if job.rule is not None or job.monotone:
+        if request.rule is not None or request.monotone:
             raise
         warnings.warn(f"{tie} Until then, the cut is for macro-f1.", stacklevel=3)
-        either = frame.get_column(job.target).drop_nulls()[0]
+        either = given.frame.get_column(request.target).drop_nulls()[0]
         return _fit_as_required(
-            frame, replace(job, positive=either, rule="macro-f1"), clock, is_toy
+            given, replace(request, positive=either, rule="macro-f1"), run, is_toy
         )
 
 
@@ -377,7 +384,6 @@ def load(path: str | PathLike[str], history: Any = None) -> Classifier:
 def _as_asked(model: Model) -> Classifier:
     """With the keywords of the fit that made the model, so that fitting again repeats them."""
     asked = model.request
-    assert asked is not None
     recipe: Any = asked.recipe
     encoder = None
     if recipe.name in built_in():
@@ -426,16 +432,12 @@ def _names(columns: str | Sequence[str] | None) -> list[str]:
     return [columns] if isinstance(columns, str) else list(() if columns is None else columns)
 
 
-def _beside(frame: pl.DataFrame, values: Any, name: str) -> tuple[pl.DataFrame, str]:
-    """The frame with `values` as one more column, and a name for it that was free."""
-    if values is None:
-        return frame, ""
+def _beside(frame: pl.DataFrame, values: Any, name: str) -> pl.Series:
+    """`values` as one more column for the frame."""
     if getattr(values, "ndim", None) != 1 and not isinstance(values, pl.Series):
         values = column_or_1d(np.asarray(values), warn=True)
     if len(values) != frame.height:
         raise DataError(
             f"X has {frame.height:,} rows and {name} has {len(values):,}. They must match."
         )
-    while name in frame:
-        name += "_"
-    return frame.with_columns(as_series(values, name)), name
+    return as_series(values, name)

@@ -50,11 +50,12 @@ def compare(
     from oddsmith.data.output import require_writable
     from oddsmith.errors import suggestion
     from oddsmith.execution import Deadline
+    from oddsmith.execution.run import Run
+    from oddsmith.model.request import Request
     from oddsmith.recipes import load_recipe
     from oddsmith.reports import terminal
     from oddsmith.reports.comparison import summarise_comparison
-    from oddsmith.training.inputs import readable
-    from oddsmith.training.job import Job
+    from oddsmith.training.files import readable
 
     if out:
         require_writable(out, *data, *map(Path, recipe or []))
@@ -70,21 +71,21 @@ def compare(
             )
     with common.connected(cluster) as workers, common.progress() as progress:
         for path, label in _positives(data, positive or []).items():
-            job = Job(
+            frame = sources[path].frame
+            request = Request(
                 load_recipe("auto"),
                 target,
                 positive=label,
-                ignore=[name for name in names(ignore) if find_column(sources[path].frame, name)],
+                ignore=[name for name in names(ignore) if find_column(frame, name)],
+                trust=[name for name in names(trust) if find_column(frame, name)],
                 spelling=reading.spelling,
-                trust=[name for name in names(trust) if find_column(sources[path].frame, name)],
-                cluster=workers,
                 time_budget=time_budget,
                 random_seed=seed,
-                most_threads=threads,
-                progress=progress,
             )
+            request.require_sound()
             name = path.stem if stems.count(path.stem) == 1 else str(path)
-            files[name] = comparison.ComparedData(*readable(sources[path], job, reading))
+            source, _ = readable(sources[path], request, reading)
+            files[name] = comparison.ComparedData(source, request, Run(threads, workers, progress))
         results = comparison.compare(files, contenders, deadline.left - 1.5 * bool(out))
     summary = summarise_comparison(files, results)
     if out:

@@ -21,7 +21,14 @@ def _new_rows(
 ) -> Iterator[tuple[Any, ...]]:
     from oddsmith.data.files import read_source
 
-    needed = [*model.needs, model.target, model.weight, model.group, model.schema.time, by]
+    needed = [
+        *model.needs,
+        model.target,
+        model.request.weight,
+        model.request.group,
+        model.schema.time,
+        by,
+    ]
     reading = reading.parsing(model.schema.plain_numbers).needing(needed)
     spelling = reading.spelling
     past = model.read_history((read_source([log], reading) for log in history or []), spelling)

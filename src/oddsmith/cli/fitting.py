@@ -1,6 +1,7 @@
 """`fit` and `demo`."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,15 +75,17 @@ def fit(
     """Fit a model to labelled rows."""
     from oddsmith.data.files import INCLUDED, read_screened, read_source
     from oddsmith.data.output import require_table, require_writable, write_table
-    from oddsmith.learners.registry import learner
+    from oddsmith.execution import Deadline
+    from oddsmith.execution.run import Run
+    from oddsmith.learners.settings import with_checked_settings
     from oddsmith.model.file import save_model
+    from oddsmith.model.request import Request, trend_of
     from oddsmith.recipes import load_recipe, with_text
     from oddsmith.reports.summary import summarise
     from oddsmith.reports.terminal import model_screen
     from oddsmith.training import checkpoint
+    from oddsmith.training.files import read_input, readable
     from oddsmith.training.fit import fit as fit_model
-    from oddsmith.training.inputs import readable, rows_for
-    from oddsmith.training.job import Job, trend_of
 
     if (
         bool(data) + bool(included) != 1
@@ -98,7 +101,7 @@ def fit(
         require_table(oof)
     with common.connected(cluster) as workers, common.progress() as progress:
         trends = (_pair(option, "--monotone", "+") for option in names(monotone))
-        job = Job(
+        request = Request(
             with_text(load_recipe(recipe), encoder, word2vec, fasttext),
             target or INCLUDED,
             positive=positive,
@@ -114,27 +117,27 @@ def fit(
             labels_as_of=labels_as_of,
             test_from=test_from,
             random_sample=random_sample,
-            screened=bool(included),
-            unlabelled=read_source([unlabelled], reading) if unlabelled else None,
             spelling=reading.spelling,
             time_budget=time_budget,
             rule=rule,
             random_seed=seed,
-            most_threads=threads,
-            score_every_row=oof is not None,
-            cluster=workers,
-            checkpoint=checkpoint.folder_for(out),
-            progress=progress,
         )
+        request.require_sound()
+        run = Run(threads, workers, progress, checkpoint.folder_for(out))
         progress("Reading")
-        for member in job.recipe.members:  # Before the clock starts: a cold import takes seconds.
-            learner(member.learner)
+        with_checked_settings(request.recipe)  # Before the clock starts: imports take seconds.
+        later = read_source([unlabelled], reading) if unlabelled else None
         if included and excluded:
-            source, job = readable(read_screened(included, excluded, reading), job, reading)
+            source, given = readable(
+                read_screened(included, excluded, reading), request, reading, True
+            )
         else:
-            source, job = rows_for(job, data, reading)
+            source, given = read_input(request, data, reading, run)
+        if oof and given.population:
+            raise OddsmithError("There are too many rows in memory for --oof. Leave it out.")
         with source.blamed() as frame:
-            fitted = fit_model(frame, job)
+            run = replace(run, deadline=Deadline())
+            fitted = fit_model(replace(given, unlabelled=later), request, run, oof is not None)
         if fitted.interrupted:
             hurried = out.with_stem(f"{out.stem}-interrupted")
             save_model(fitted.model, hurried)

@@ -59,6 +59,12 @@ def _with(model: Any, **fixed: Any) -> Callable[..., Any]:
     return lambda **settings: model(**fixed | settings)
 
 
+def _logistic(C: float = 1.0, **settings: Any) -> Any:
+    model = linear_model.LogisticRegression(solver="newton-cholesky", **settings)
+    # scikit-learn 1.10 renamed the penalty, and turned it over.
+    return model.set_params(**{"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C})
+
+
 def _boosted_stumps(max_depth: int = 1, **settings: Any) -> Any:
     return ensemble.AdaBoostClassifier(tree.DecisionTreeClassifier(max_depth=max_depth), **settings)
 
@@ -68,7 +74,7 @@ warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.n
 
 BASELINES = {
     "logistic-regression": Baseline(
-        _with(linear_model.LogisticRegression, solver="newton-cholesky"),
+        _logistic,
         {"C": [0.1, 1.0, 10.0, 100.0]},
         "f-score",
         0.2,

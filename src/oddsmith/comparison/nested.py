@@ -8,8 +8,6 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.comparison.baselines import BASELINES
-from oddsmith.data.dataset import Dataset
-from oddsmith.data.frames import find_column
 from oddsmith.data.labels import Label
 from oddsmith.data.source import Source
 from oddsmith.data.table import Feature
@@ -17,16 +15,17 @@ from oddsmith.decisions import curve
 from oddsmith.decisions.metrics import at_cut, auc
 from oddsmith.errors import DataError, OddsmithError, suggestion
 from oddsmith.execution import Deadline, as_finished, each, one_thread_each
-from oddsmith.learners.base import EarlyStopping, Examples, Learner, TrainingSet
+from oddsmith.execution.run import Run
+from oddsmith.learners.base import Examples, Learner, TrainingSet
 from oddsmith.learners.registry import learner
-from oddsmith.model.provenance import row_hashes
+from oddsmith.model.request import Request
 from oddsmith.recipes import built_in, load_recipe
-from oddsmith.recipes.schema import Range, Recipe, Search, Select
+from oddsmith.recipes.schema import Range, Recipe, Sampling, Search, Select
+from oddsmith.training.cross_validation import cross_validate
 from oddsmith.training.fit import fit
 from oddsmith.training.folds import Fold, inner_folds
-from oddsmith.training.inputs import prepare
-from oddsmith.training.job import Job
-from oddsmith.training.leaks import repeated_rows, require_no_leak
+from oddsmith.training.inputs import Input, training_data
+from oddsmith.training.leaks import require_no_leak
 from oddsmith.training.tuning import Choice, choose
 
 SEARCHES = ("xgboost-grid", "xgboost-random", "xgboost-gp")
@@ -106,27 +105,19 @@ def _xgboost(name: str, trials: int) -> Tuned:
 class ComparedData:
     """One file, its folds, and its columns as the classic models take them."""
 
-    def __init__(self, source: Source, job: Job) -> None:
-        self.source, self.job = source, job
+    def __init__(self, source: Source, request: Request, run: Run) -> None:
+        self.source, self.request, self.run = source, request, run
         with source.blamed() as frame:
-            prepared = prepare(frame, job)
-            rows = np.flatnonzero(prepared.usable)
-            table, labels = (
-                prepared.schema(rows).encode(prepared.frame, rows),
-                prepared.labels[rows],
-            )
-            if np.bincount(labels).min() < 2 * FOLDS:
+            data = training_data(Input(frame), request)
+            if data.train.counts.min() < 2 * FOLDS:
                 raise DataError(
-                    f"a comparison needs {2 * FOLDS} rows of each class. Add rows.", job.target
+                    f"a comparison needs {2 * FOLDS} rows of each class. Add rows.", request.target
                 )
-        self.positive: Label = prepared.classes.positive
-        groups = repeated_rows(table, row_hashes(table), labels)
-        self.sample = Dataset(
-            rows, table, labels, np.ones(len(rows), np.float32), np.ones(2), groups
-        )
-        with source.blamed():
-            require_no_leak(self.sample, [find_column(frame, n) or n for n in job.trust], job.seed)
-        self.folds = self._folds(np.arange(len(rows)))
+            _, self.sample = data.sample(Sampling(), run, np.random.default_rng(request.seed))
+            require_no_leak(self.sample, data.request.trust, request.seed)
+        self.positive: Label = data.classes.positive
+        rows = np.arange(len(self.sample))
+        self.folds = self._folds(rows)
         columns: dict[str, Array] = {}
         for feature, values in self.sample.columns().items():
             if feature.nature == "text":
@@ -141,16 +132,15 @@ class ComparedData:
 
     def __getstate__(self) -> dict[str, Any]:
         """On a cluster, a cell is one task on one thread."""
-        quiet = {"progress": lambda _: None, "cluster": None, "most_threads": 1}
-        return vars(self) | {"job": replace(self.job, **quiet)}  # type: ignore[arg-type]
+        return vars(self) | {"run": Run(1)}
 
     def _folds(self, rows: Array) -> list[Fold]:
-        return inner_folds(self.sample, rows, FOLDS, np.random.default_rng(self.job.seed))
+        return inner_folds(self.sample, rows, FOLDS, np.random.default_rng(self.request.seed))
 
     def _lesson(self, fold: Fold, most: float) -> TrainingSet:
         def rows(places: Array) -> Examples:
             return Examples(
-                self.matrix[places], self.sample.labels[places], self.sample.weights[places]
+                self.matrix[places], self.sample.labels[places], np.ones(len(places), np.float32)
             )
 
         # Every n-th row of each class, so that a sample keeps the base rate and both classes.
@@ -158,35 +148,29 @@ class ComparedData:
         drawn = by_class[
             np.linspace(0, len(by_class) - 1, int(min(most, len(by_class)))).astype(int)
         ]
-        return TrainingSet(self.features, rows(np.sort(drawn)), rows(fold.valid), self.job.seed)
+        return TrainingSet(self.features, rows(np.sort(drawn)), rows(fold.valid), self.request.seed)
 
     def run_tuned(self, one: Tuned, deadline: Deadline) -> Result:
-        result, job = Result(), self.job
+        result, threads, seed = Result(), self.run.threads, self.request.seed
         fits = FOLDS * (len(self.folds) + 1) * 3
         rounds = one.base.get("rounds", 1)
-        cells = deadline.left * job.threads / fits / (one.learner.cost * rounds) * 1e6
+        cells = deadline.left * threads / fits / (one.learner.cost * rounds) * 1e6
         most = min(one.most_rows, max(1000, cells / len(self.features)))
         if most < len(self.folds[0].train):
             result.notes.add(f"trained on a sample of {most:,.0f} rows")
 
         def chosen(folds: list[Fold], search: Search, parts_left: int) -> Choice:
             limit = deadline.within(deadline.left / parts_left * _CHOOSING_PART)
-            trainings = [self._lesson(fold, most) for fold in folds]
-            choice = choose(
-                one.learner, one.base, trainings, search, one.select, limit, job.threads, job.seed
-            )
+            sets = [self._lesson(fold, most) for fold in folds]
+            choice = choose(one.learner, one.base, sets, search, one.select, limit, threads, seed)
             result.notes.update(f"{step} cut short" for step in choice.cut_short)
             return choice
 
         def scored(pair: tuple[Fold, Choice]) -> dict[str, float]:
             training = self._lesson(pair[0], most).keeping(pair[1].inputs)
-            settings = {**one.learner.defaults, **one.base, **pair[1].settings}
-            rounds = settings.pop("rounds", 1)
-            stages = one.learner.fit(
-                replace(training, valid=None), settings, EarlyStopping(rounds, rounds)
-            )
+            settings = {**one.base, **pair[1].settings}
+            ((_, log_odds),) = cross_validate(one.learner, settings, [training], Deadline(), 1)
             assert training.valid
-            log_odds = stages.log_odds(training.valid.inputs, [rounds])[0]
             return _figures(training.valid.labels, log_odds, log_odds >= 0)
 
         # Whole trials only, so that the box plot shows real scores.
@@ -196,12 +180,12 @@ class ComparedData:
         result.trial_scores = (
             [trial.score for trial in shortcut.trials] if one.name in SEARCHES else []
         )
-        result.optimistic = each(scored, [(fold, shortcut) for fold in self.folds], job.threads)
+        result.optimistic = each(scored, [(fold, shortcut) for fold in self.folds], threads)
         choices = [
             chosen(self._folds(fold.train), one.search, len(self.folds) - number)
             for number, fold in enumerate(self.folds)
         ]
-        result.nested = each(scored, zip(self.folds, choices, strict=True), job.threads)
+        result.nested = each(scored, zip(self.folds, choices, strict=True), threads)
         return result
 
     def run_recipe(self, recipe: Recipe, deadline: Deadline) -> Result:
@@ -209,18 +193,15 @@ class ComparedData:
         result = Result()
         for number, fold in enumerate(self.folds):
             seconds = max(0.9 * deadline.left / (len(self.folds) - number), 0.1)
-            job = replace(
-                self.job,
-                recipe=recipe,
-                positive=self.positive,
-                time_budget=seconds,
-                progress=lambda _: None,
+            asked = replace(
+                self.request, recipe=recipe, positive=self.positive, time_budget=seconds
             )
+            quiet = Run(self.run.most_threads, self.run.cluster)
             train, valid = (
                 self.source.frame[self.sample.rows[rows]] for rows in (fold.train, fold.valid)
             )
-            model = fit(train, job).model
-            probabilities = model.probabilities(model.rows(valid, job.spelling), job.threads)
+            model = fit(Input(train), asked, quiet).model
+            probabilities = model.probabilities(model.rows(valid, asked.spelling), quiet.threads)
             flagged = model.flags(valid, probabilities)
             result.nested.append(_figures(self.sample.labels[fold.valid], probabilities, flagged))
             if any("cut short" in note or "lack of time" in note for note in model.notes):
@@ -250,12 +231,12 @@ def compare(
         for file, compared in files.items()
         for name, model in models.items()
     }
-    cluster = next(iter(files.values())).job.cluster
+    cluster = next(iter(files.values())).run.cluster
     slots = cluster.slots if cluster else 1
 
     def cells() -> Iterator[_Cell]:
         for file, name in list(shares):
-            files[file].job.progress(f"Fitting {name} on {file}")
+            files[file].run.progress(f"Fitting {name} on {file}")
             seconds = deadline.left * slots * shares[file, name] / sum(shares.values())
             del shares[file, name]
             yield _Cell(file, name, files[file], models[name], deadline.within(seconds))

@@ -73,3 +73,9 @@ def amounts(values: pl.Series, what: str, spelling: Spelling) -> Array:
             f"{found} is not a {what}. Give every row a number from 0 to 1e30.", values.name, row
         )
     return numbers.to_numpy()
+
+
+def weights_in(values: pl.Series, spelling: Spelling) -> Array:
+    if not (weights := amounts(values, "weight", spelling)).any():
+        raise DataError("every weight is zero. Give some rows a weight above 0.", values.name)
+    return weights

@@ -1,30 +1,57 @@
-"""The rows that the engine learns from, as arrays."""
+"""Labelled rows, with all that must stay beside each of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.table import Feature, Table
 from oddsmith.data.timeline import Timeline
+
+FEWEST_OF_A_CLASS = 3
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`rows` are places in the input. `kept` is the share drawn of negatives and of positives.
+    """`weights` are the user's, and `kept` is the share drawn of negatives and of positives.
 
-    `weights` are the user's, with a mean of 1. `groups` numbers the rows that must stay on
-    one side of every split. Features that are `left_out` are not learnt from.
+    `groups` numbers the rows that must stay on one side of every split. `places` says where the
+    rows are in the input, unless they are all of it. Features `left_out` are not learnt from.
     """
 
-    rows: Array
     table: Table
     labels: Array
     weights: Array
-    kept: Array
-    groups: Array | None
+    kept: Array = field(default_factory=lambda: np.ones(2))
+    groups: Array | None = None
     timeline: Timeline | None = None
+    places: Array | None = None
     left_out: frozenset[Feature] = frozenset()
+
+    @classmethod
+    def of(cls, labels: Array, weights: Array | None = None, groups: Array | None = None) -> Self:
+        """With no feature yet."""
+        weights = np.broadcast_to(1.0, len(labels)) if weights is None else weights
+        return cls(Table([], np.empty((len(labels), 0))), labels, weights, groups=groups)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def rows(self) -> Array:
+        return np.arange(len(self)) if self.places is None else self.places
+
+    @property
+    def counts(self) -> Array:
+        """Of negatives and of positives."""
+        return np.array([np.count_nonzero(self.labels == label) for label in (0, 1)])
+
+    @property
+    def population_weights(self) -> Array:
+        """Weights under which these rows stand for all that they were drawn from."""
+        return self.weights / self.kept[self.labels]
 
     def columns(self) -> dict[Feature, Array]:
         """The table's columns that may be learnt from. Raw time does not extrapolate."""
@@ -38,17 +65,37 @@ class Dataset:
             and (feature.trend or constrained.isdisjoint(feature.sources))
         }
 
-    def part(self, rows: Array) -> "Dataset":
-        groups = None if self.groups is None else self.groups[rows]
-        timeline = self.timeline and self.timeline.part(rows)
-        given = self.labels[rows], self.weights[rows], self.kept, groups, timeline
-        return Dataset(self.rows[rows], self.table.part(rows), *given, self.left_out)
+    def labelled_only(self, wanted: Array) -> Self:
+        """The other rows lose their labels. It is cheaper than `take`, and no row moves."""
+        return replace(self, labels=np.where(wanted, self.labels, np.int8(UNLABELLED)))
 
-    def of_each_class(self, most: int, rng: np.random.Generator) -> list[Array]:
-        """Up to `most` rows of the negatives, and of the positives, in random order."""
-        return [rng.permutation(np.flatnonzero(self.labels == label))[:most] for label in (0, 1)]
+    def take(self, rows: Array) -> Self:
+        return replace(
+            self,
+            table=self.table.part(rows),
+            labels=self.labels[rows],
+            weights=self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            timeline=self.timeline and self.timeline.part(rows),
+            places=rows if self.places is None else self.places[rows],
+        )
 
-    @property
-    def population_weights(self) -> Array:
-        """Weights under which the sample stands for all the rows."""
-        return self.weights / self.kept[self.labels]
+    def sample(self, most: Any, rng: np.random.Generator) -> Self:
+        """Up to `most` negatives and positives, which stand for all of them."""
+        drawn = self.take(draw(self.labels, most, rng))
+        return replace(drawn, kept=self.kept * drawn.counts / self.counts)
+
+
+def draw(labels: Array, most: Any, rng: np.random.Generator) -> Array:
+    """The places, in order, of up to `most` rows of each class. That may be one number or two."""
+    drawn = []
+    for label, size in enumerate(np.broadcast_to(most, 2)):
+        rows = np.flatnonzero(labels == label)
+        drawn.append(
+            rows if size >= len(rows) else rng.choice(rows, int(size), False, shuffle=False)
+        )
+    return np.sort(np.concatenate(drawn))
+
+
+def of_each_class(labels: Array, most: int, rng: np.random.Generator) -> list[Array]:
+    return [rng.permutation(np.flatnonzero(labels == label))[:most] for label in (0, 1)]

@@ -36,6 +36,7 @@ class Population:
     unlabelled: int
     pieces: Sequence[ParquetPiece | Source] | None
     even: pl.DataFrame
+    drawn: Drawn
 
 
 def drawn_rows(
@@ -44,7 +45,7 @@ def drawn_rows(
     positive: Label | None,
     seed: int,
     earlier: Drawn | None,
-) -> tuple[Source, Population, Drawn]:
+) -> tuple[Source, Population]:
     """As many rows as memory allows: all of the rarer class, if they are at most half of those.
 
     With an `earlier` draw, the same rows as then, whatever the memory and the size of the pieces.
@@ -81,8 +82,8 @@ def drawn_rows(
         drawn, start = drawn + np.bincount(codes[rows], minlength=2), start + len(codes)
     unlabelled = height - int(totals.sum())
     sizes = drawn / totals, np.concatenate(places), height, unlabelled
-    whole = Population(*sizes, None, pl.concat(even, how="diagonal_relaxed"))
-    return joined(parts), whole, plan
+    whole = Population(*sizes, None, pl.concat(even, how="diagonal_relaxed"), plan)
+    return joined(parts), whole
 
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,33 +1,44 @@
 """Rows that are ready to score."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.records import as_frame_of, as_table
 from oddsmith.data.schema import Schema
 from oddsmith.data.spelling import Spelling
-from oddsmith.data.table import Feature, Table
+from oddsmith.data.table import Table
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Typed columns and event features. They become a table a piece at a time, to spare memory."""
+    """A typed frame, or records from `read_record`; and a column for each event feature.
+
+    They become a table a piece at a time, to spare memory.
+    """
 
     schema: Schema
-    typed: pl.DataFrame
-    history_features: list[Feature] = field(default_factory=list)
-    history_values: list[Array] = field(default_factory=list)
+    values: pl.DataFrame | Sequence[Mapping[str, Any]]
+    history: Sequence[Array] | Array = ()
     spelling: Spelling = field(default_factory=Spelling)
 
     def __len__(self) -> int:
-        return self.typed.height
+        return len(self.values)
+
+    @cached_property
+    def typed(self) -> pl.DataFrame:
+        values = self.values
+        return values if isinstance(values, pl.DataFrame) else as_frame_of(self.schema, values)
 
     def part(self, rows: slice | Array) -> "Rows":
-        history = [values[rows] for values in self.history_values]
-        return replace(self, typed=self.typed[rows], history_values=history)
+        return replace(self, values=self.typed[rows], history=[c[rows] for c in self.history])
 
-    def table(self, threads: int | None = 1) -> Table:
-        table = self.schema.encode(self.typed, threads=threads)
-        return table.widened(self.history_features, np.array(self.history_values).T)
+    def parsed(self, threads: int | None) -> Table:
+        """The first step of every pipeline. A record skips the cost of building a frame."""
+        if isinstance(self.values, pl.DataFrame):
+            return self.schema.encode(self.values, threads=threads)
+        return as_table(self.schema, self.values)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 from zlib import crc32
 
 import numpy as np
@@ -13,9 +14,11 @@ from oddsmith.data.conversion import convert
 from oddsmith.data.frames import find_column, find_columns, require_column
 from oddsmith.data.labels import UNLABELLED, Classes, as_column, as_flags
 from oddsmith.data.levels import as_keys
+from oddsmith.data.rows import Rows
 from oddsmith.data.schema import Column, Schema, steadied
 from oddsmith.data.spelling import Spelling
-from oddsmith.data.table import Feature, Kind
+from oddsmith.data.steps import RowStep
+from oddsmith.data.table import Feature, Kind, Table
 from oddsmith.data.times import NEVER, Clock, as_times
 from oddsmith.errors import DataError
 from oddsmith.events.engine import compute_arrays
@@ -191,12 +194,13 @@ def _same_events(
 
 
 @dataclass(frozen=True)
-class History:
+class History(RowStep):
     """The event features of a model, and when its labels were drawn, in microseconds."""
 
     specs: list[EventFeature]
     ties: Ties
     labels_as_of: int | None = None
+    kind: Literal["history"] = "history"
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -209,6 +213,10 @@ class History:
             )
             for one in self.specs
         ]
+
+    def widened(self, table: Table, rows: Rows, threads: int | None) -> Table:
+        """The rows bring the `values`, since those need the whole log."""
+        return table.widened(self.features, np.asarray(rows.history).T)
 
     def reader(self, schema: Schema, target: str, classes: Classes) -> LogReader:
         delay = next((one.delay for one in self.specs if isinstance(one, spec.Labelled)), None)

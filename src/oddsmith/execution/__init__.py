@@ -35,6 +35,12 @@ class Deadline:
     def within(self, seconds: float) -> "Deadline":
         return Deadline(min(seconds, self.left), self.cancelled)
 
+    def lasting(self, seconds: float) -> "Deadline":
+        """That long from this one's start."""
+        later = Deadline(seconds, self.cancelled)
+        later.started = self.started
+        return later
+
     def cancel(self) -> None:
         self.cancelled.set()
 

@@ -6,7 +6,9 @@ from typing import Literal, Self
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.steps import Derivation
 from oddsmith.data.table import Feature, Table
+from oddsmith.recipes.schema import Recipe
 
 _ROWS = 3000
 _MOST_COLUMNS = 300
@@ -15,7 +17,7 @@ _ALIKE = 4  # Numbers whose spreads differ by more than this are not in one unit
 
 
 @dataclass(frozen=True)
-class Arithmetic:
+class Arithmetic(Derivation):
     """Each row of `differences`, and then of `ratios`, has the positions of two columns."""
 
     differences: Array
@@ -24,15 +26,16 @@ class Arithmetic:
     kind: Literal["arithmetic"] = "arithmetic"
 
     @classmethod
-    def fit(cls, table: Table, most: int) -> Self:
+    def fit(cls, table: Table, recipe: Recipe, forward: bool) -> Self:
         """From the pairs whose ranks agree best, though not too many of any one column.
 
         No label is read.
         """
+        most = recipe.arithmetic
         values = table.values[:: 1 + len(table) // _ROWS].astype(float)
         places = [
             place
-            for place, feature in enumerate(table.features[:_MOST_COLUMNS])
+            for place, feature in enumerate(table.features[: _MOST_COLUMNS if most else 0])
             if (feature.role, feature.nature, feature.trend) == ("number", "plain", 0)
             and len(np.unique(values[:, place])) >= _FEWEST_VALUES
         ]

@@ -7,7 +7,9 @@ from typing import Literal, Self
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.steps import Derivation
 from oddsmith.data.table import Feature, Table
+from oddsmith.recipes.schema import Recipe
 
 Part = Literal["hour", "weekday", "day", "month", "year", "year-month"]
 
@@ -32,7 +34,7 @@ def _part(days: Array, part: Part) -> Array:
 
 
 @dataclass(frozen=True)
-class Calendar:
+class Calendar(Derivation):
     """`parts` pairs a column's position with a part of its date; `between` pairs two columns."""
 
     parts: list[tuple[int, Part]]
@@ -41,8 +43,9 @@ class Calendar:
     kind: Literal["calendar"] = "calendar"
 
     @classmethod
-    def fit(cls, table: Table, forward: bool, levels: bool = False) -> Self:
-        """With `levels`, every date gives its year, its year and month, and its day."""
+    def fit(cls, table: Table, recipe: Recipe, forward: bool) -> Self:
+        """With `date_levels`, every date gives its year, its year and month, and its day."""
+        levels = recipe.encodings and recipe.encodings.date_levels
         needs = (
             _AS_LEVELS
             if levels and not forward

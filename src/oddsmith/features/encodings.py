@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.data.steps import TableStep
 from oddsmith.data.table import Feature, Table
 from oddsmith.features.keys import Groups, Key, hashes, scrambled
 from oddsmith.jit import kernel
@@ -18,7 +19,7 @@ _FEW_GROUPS = 40
 
 
 @dataclass(frozen=True)
-class Encoded:
+class Encoded(TableStep):
     """The frozen encodings of several keys, end to end.
 
     Key i is `columns[i]` (padded with -1). Its groups lie from `starts[i]` to `starts[i + 1]` in
@@ -32,6 +33,7 @@ class Encoded:
     outputs: Array
     features: list[Feature]
     kind: Literal["encodings"] = "encodings"
+    learnt_from_labels: ClassVar[bool] = True
 
     def transform(self, table: Table) -> Array:
         used, places = self._inputs

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from oddsmith.arrays import Array
 from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline
@@ -94,13 +96,30 @@ class EarlyStopping:
         return not self.cut_short
 
 
+class Predictor(ABC):
+    """What a learner leaves: a frozen dataclass of plain data, with a `kind`."""
+
+    @abstractmethod
+    def predict(self, inputs: Array) -> Array:
+        """The log odds of float32 rows."""
+
+    @abstractmethod
+    def contributions(self, inputs: Array, players: Array, points: int) -> tuple[Array, float]:
+        """Each input's part in each row's log odds, and the log odds that the parts start from.
+
+        Inputs with the same number in `players` act as one. More `points` ask for more exactness.
+        """
+
+    @staticmethod
+    def together(parts: Sequence[tuple[Array, Any]]) -> Callable[[Array], Array]:
+        """The mean log odds of several folds' predictors, each on its own columns of one matrix."""
+        return lambda matrix: np.mean([one.predict(matrix[:, at]) for at, one in parts], axis=0)
+
+
 class Stages(ABC):
     @abstractmethod
     def after(self, rounds: int) -> Any:
-        """The predictor after that many rounds. Its `predict` takes float32 rows to log odds.
-
-        It also has `contributions`, and `together` to score several folds' predictors at once.
-        """
+        """The `Predictor` after that many rounds."""
 
     def log_odds(self, inputs: Array, rounds: Sequence[int]) -> list[Array]:
         """Scores after each of these rising numbers of rounds."""

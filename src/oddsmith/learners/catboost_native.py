@@ -1,6 +1,5 @@
 """A CatBoost model with its own categorical statistics, kept in its own stable format."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -8,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.learners.base import Predictor
 
 
 def features_data(inputs: Array, is_level: Array) -> Any:
@@ -22,7 +22,7 @@ def features_data(inputs: Array, is_level: Array) -> Any:
 
 
 @dataclass(frozen=True)
-class NativeCatBoost:
+class NativeCatBoost(Predictor):
     content: Array
     is_level: Array
     kind: Literal["catboost"] = "catboost"
@@ -36,10 +36,6 @@ class NativeCatBoost:
     def predict(self, inputs: Array) -> Array:
         data = features_data(inputs, self.is_level)
         return self.booster.predict(data, prediction_type="RawFormulaVal", thread_count=1)
-
-    @staticmethod
-    def together(parts: Sequence[tuple[Array, "NativeCatBoost"]]) -> Callable[[Array], Array]:
-        return lambda matrix: np.mean([one.predict(matrix[:, at]) for at, one in parts], axis=0)
 
     def contributions(self, inputs: Array, players: Array, points: int) -> tuple[Array, float]:
         from catboost import Pool

@@ -7,14 +7,14 @@ from typing import Literal, Self
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.learners.base import Stages
+from oddsmith.learners.base import Predictor, Stages
 from oddsmith.learners.tree_scoring import TreeScorer
 from oddsmith.learners.tree_shap import forest_contributions
 from oddsmith.learners.trees import Tree, Trees
 
 
 @dataclass(frozen=True)
-class Forest(Trees, Stages):
+class Forest(Trees, Predictor, Stages):
     """The predictor that every tree learner leaves."""
 
     trees_per_round: int = 1

@@ -8,7 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from oddsmith.arrays import Array, logit, mean_log_loss, sigmoid
-from oddsmith.learners.base import EarlyStopping, Learner, Settings, Snapshots, TrainingSet
+from oddsmith.learners.base import (
+    EarlyStopping,
+    Learner,
+    Predictor,
+    Settings,
+    Snapshots,
+    TrainingSet,
+)
 from oddsmith.learners.normal_scores import NormalScores
 
 _BINS = 7  # Evenly spaced on the normal scale, from -3 to 3.
@@ -73,7 +80,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Additive:
+class Additive(Predictor):
     """`centres` has each input column's mean term."""
 
     design: Design

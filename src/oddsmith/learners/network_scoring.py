@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.jit import kernel
-from oddsmith.learners.base import TrainingSet
+from oddsmith.learners.base import Predictor, TrainingSet
 from oddsmith.learners.normal_scores import NormalScores
 
 _ONE_HOT_LEVELS = 12
@@ -69,7 +69,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Predictor):
     """Each layer is a matrix whose last row is the bias. `means` is the mean training input."""
 
     inputs: Inputs

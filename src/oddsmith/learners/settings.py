@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oddsmith.errors import OddsmithError, suggestion
-from oddsmith.learners.registry import learner
+from oddsmith.learners.registry import LEARNERS, learner
 from oddsmith.recipes.schema import Member, Recipe
 
 
@@ -13,6 +13,10 @@ def with_checked_settings(recipe: Recipe) -> Recipe:
 
 
 def _checked(member: Member) -> Member:
+    if member.learner not in LEARNERS:
+        raise _refusal(
+            member, f"has no learner {member.learner!r}. {suggestion(member.learner, LEARNERS)}"
+        )
     settings, changes = _renamed(member, member.settings), dict[str, Any]()
     for name in ("rounds", "patience"):
         if (count := settings.pop(name, None)) is None:

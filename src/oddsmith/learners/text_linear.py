@@ -8,7 +8,14 @@ import numpy as np
 
 from oddsmith.arrays import Array, logit, mean_log_loss
 from oddsmith.decisions.calibration import calibrate
-from oddsmith.learners.base import EarlyStopping, Learner, Settings, Snapshots, TrainingSet
+from oddsmith.learners.base import (
+    EarlyStopping,
+    Learner,
+    Predictor,
+    Settings,
+    Snapshots,
+    TrainingSet,
+)
 from oddsmith.learners.linear import ridge_step
 
 _PENALTY_STEP = 3.0
@@ -16,7 +23,7 @@ _SPREAD = 1.5  # Of the larger class's log odds.
 
 
 @dataclass(frozen=True)
-class TextWeights:
+class TextWeights(Predictor):
     """A weight for each column of the blocks, end to end. `centre` is the mean row's sum."""
 
     weights: Array
@@ -26,6 +33,10 @@ class TextWeights:
 
     def predict(self, inputs: Any) -> Array:
         return (inputs @ self.weights).astype(np.float64) - self.centre + self.base
+
+    def contributions(self, inputs: Any, players: Array, points: int) -> tuple[Array, float]:
+        """Its blocks read the same text, so they have one part."""
+        return self.predict(inputs)[:, None] - self.base, self.base
 
     @classmethod
     def mean_of(cls, others: Sequence["TextWeights"]) -> "TextWeights":

@@ -80,7 +80,8 @@ def train(training: TrainingSet, settings: Settings, stopping: EarlyStopping) ->
     bins, rising = options["max_bin"], options["eval_metric"].startswith(_RISING)
     data = training.once(f"train {bins}", lambda: matrix(training.train))
     # With dropout, each round changes what the earlier trees count for, so none can be left off.
-    judged = training.valid if options.get("booster") != "dart" else None
+    drops = options.get("booster") == "dart" or options.get("rate_drop") or options.get("one_drop")
+    judged = None if drops else training.valid
     valid = [training.once(f"valid {bins}", partial(matrix, judged, data))] if judged else []
     booster = xgboost.Booster(options, [data, *valid])
     while True:
@@ -95,7 +96,9 @@ def as_forest(booster: xgboost.Booster) -> Forest:
     base = float(model["learner_model_param"]["base_score"].strip("[]"))
     boosted = model["gradient_booster"]
     trees = [_tree(tree) for tree in boosted.get("gbtree", boosted)["model"]["trees"]]
-    for place, weight in enumerate(boosted.get("weight_drop", [])):
+    # Before XGBoost 3.3, dropout was a booster of its own.
+    weights = boosted.get("weight_drop") or boosted.get("model", {}).get("weight_drop", [])
+    for place, weight in enumerate(weights):
         trees[place] = replace(trees[place], leaf_value=weight * trees[place].leaf_value)
     return Forest.of(trees, float(logit(base)))
 

@@ -10,6 +10,7 @@ import polars as pl
 from oddsmith.arrays import Array
 from oddsmith.data.frames import as_frame, require_column
 from oddsmith.data.schema import Column, Schema
+from oddsmith.data.steps import TableStep
 from oddsmith.data.table import Feature, Table
 from oddsmith.errors import OddsmithError
 from oddsmith.recipes import validated
@@ -21,7 +22,7 @@ _MOST_TRIPLES = 300_000
 
 
 @dataclass(frozen=True)
-class LevelVectors:
+class LevelVectors(TableStep):
     """Vectors for the codes of the table's `columns`. The last one, NaN, is for any other level."""
 
     columns: list[int]

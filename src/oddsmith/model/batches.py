@@ -119,14 +119,9 @@ class Batch:
             fetch = disk.compute(model.history.specs, evaluate, len(logs) - 1)
             for piece, span in zip(logs[-1].pieces, logs[-1].spans, strict=True):
                 with (source := piece.read()).blamed() as frame:
-                    rows = Rows(
-                        model.schema, model.schema.conform(frame, spelling), spelling=spelling
-                    )
+                    typed = model.schema.conform(frame, spelling)
                 values = [column.to_numpy() for column in fetch(span)]
-                yield (
-                    source,
-                    replace(rows, history_features=model.history.features, history_values=values),
-                )
+                yield source, Rows(model.schema, typed, values, spelling)
 
 
 def _require_same(ways: Mapping[str, str | None], earlier: Mapping[str, str]) -> None:

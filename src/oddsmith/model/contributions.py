@@ -12,6 +12,7 @@ from oddsmith.data.table import Feature, Table
 from oddsmith.execution import each, one_thread_each, spans
 from oddsmith.learners.forest import Forest
 from oddsmith.learners.text_linear import TextWeights
+from oddsmith.model.ensemble import Ensemble
 from oddsmith.model.member import Member, blocks_at
 from oddsmith.model.model import Model
 
@@ -33,7 +34,7 @@ class Explained:
 class Explainer:
     """A `rough` one follows only each row's own path through a tree."""
 
-    model: Model
+    model: Ensemble
     rough: bool = False
 
     @cached_property
@@ -74,13 +75,13 @@ class Explainer:
 
     def frame(self, rows: Rows, threads: int | None) -> pl.DataFrame:
         names, blocks = [*self.causes, _free("base", self.causes)], []
-        for piece in self.model.tables(rows):
-            found = self.explained(self.model.table(piece, threads), threads)
+        for piece in self.model.pipeline.pieces(rows):
+            found = self.explained(self.model.pipeline.table(piece, threads), threads)
             blocks.append(np.column_stack([found.parts, np.full(len(piece), found.base)]))
         return pl.DataFrame(np.vstack([np.zeros((0, len(names))), *blocks]), names, orient="row")
 
     def _explained(self, table: Table) -> Explained:
-        model, inputs = self.model, self.model.inputs(table)
+        model, inputs = self.model, self.model.pipeline.inputs(table)
         log_odds = model.member_log_odds(inputs)
         members = [self._of_member(member, inputs) for member in model.members]
         usual = np.array([base for _, base in members])
@@ -102,12 +103,13 @@ class Explainer:
 
     def _shares(self, number: int, table: Table) -> Array | float:
         """Even; but a difference or ratio goes to the side that moved it from its usual value."""
-        features, profile, sources = self.model.features, self.model.profile, self._sources[number]
+        features, sources = self.model.features, self._sources[number]
+        profile = self.model.profile if isinstance(self.model, Model) else None
         if not (profile and number < len(features) and features[number].role == "arithmetic"):
             return 1 / len(sources)
         edges = (profile.columns[source].edges for source in sources)
         moved = table.values[:, sources] - (usual := [np.median(e) if len(e) else 0 for e in edges])
-        if features[number] in self.model.ratios:
+        if features[number] in self.model.pipeline.ratios:
             moved /= np.abs(usual) + np.abs(moved + usual) + 1e-300
         net = moved[:, 0] - moved[:, 1]
         first = np.nan_to_num(moved[:, 0] / np.where(net == 0, np.nan, net), nan=0.5).clip(0, 1)
@@ -119,10 +121,9 @@ class Explainer:
             predictor, columns = part.predictor, part.columns
             if isinstance(predictor, TextWeights):
                 # Its blocks read the same columns, or some of them, and share the whole.
-                moved = predictor.predict(blocks_at(inputs, columns)) - predictor.base
+                moved, base = predictor.contributions(blocks_at(inputs, columns), columns, 0)
                 widest = max(columns + len(inputs.features), key=lambda n: len(self._sources[n]))
-                total[:, widest] += moved
-                base = predictor.base
+                total[:, widest] += moved[:, 0]
             else:
                 # Features made from the same columns act as one, as a column does for the user.
                 firsts: dict[object, int] = {}

@@ -15,12 +15,11 @@ from pydantic import TypeAdapter
 from oddsmith.arrays import Array
 from oddsmith.data.output import replacing
 from oddsmith.errors import ModelFileError, OddsmithError
-from oddsmith.model.migrations import migrated
+from oddsmith.model.migrations import FORMAT, migrated
 from oddsmith.model.model import Model
 
 State = TypeVar("State")
 
-FORMAT = 3
 MOST_BYTES = 4 * 2**30
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -31,6 +30,7 @@ _DAMAGE = (
     TypeError,
     RuntimeError,
     MemoryError,
+    AttributeError,
 )
 
 
@@ -44,7 +44,7 @@ def save_model(model: Model, path: Path) -> None:
 def load_model(path: Path) -> Model:
     if not path.is_file():
         raise ModelFileError(f"There is no model file {path}. Check the path, or run oddsmith fit.")
-    return migrated(*_load(Model, path))
+    return load_state(Model, path)
 
 
 def save_state(state: object, path: Path) -> None:
@@ -74,17 +74,15 @@ def _checksum(archive: zipfile.ZipFile) -> str:
 
 
 def load_state(kind: type[State], path: Path) -> State:
-    return _load(kind, path)[0]
-
-
-def _load(kind: type[State], path: Path) -> tuple[State, int]:
     try:
         with zipfile.ZipFile(path) as archive:
             version, fetch = _supported_format(archive, path), partial(_read_array, archive)
-            state = _adapter(kind).validate_json(archive.read("model.json"), context=fetch)
+            described = archive.read("model.json")
+            described = migrated(described, version, fetch) if kind is Model else described
+            state = _adapter(kind).validate_json(described, context=fetch)
         for member in state.members if isinstance(state, Model) else []:
             member.require_sound()
-        return state, version
+        return state
     except ModelFileError:
         raise
     except PermissionError:

@@ -10,7 +10,7 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.frames import as_row
-from oddsmith.data.records import as_frame_of, as_table, read_record
+from oddsmith.data.records import read_record
 from oddsmith.data.rows import Rows
 from oddsmith.errors import DataError
 from oddsmith.events.history import missing_history
@@ -69,20 +69,11 @@ class LiveScorer:
             return np.array([log.values(place) for place in places], np.float32)
 
     def probabilities(self, records: Sequence[Checked], history: Array) -> Array:
-        model = self.model
-        if model.text:
-            return model.probabilities(self.rows(records, history), 1)
-        table = as_table(model.schema, [one.typed for one in records])
-        return model.score(
-            table.widened(model.history.features, history) if model.history else table
-        )
+        return self.model.score(self.model.pipeline.table(self.rows(records, history), 1))
 
     def flags(self, records: Sequence[Checked], probabilities: Array) -> Array:
         costs = {name: [one.costs[name] for one in records] for name in records[0].costs}
         return self.model.cut.flags(probabilities, costs)
 
     def rows(self, records: Sequence[Checked], history: Array) -> Rows:
-        schema, features = self.model.schema, self.model.history.features if self.log else []  # type: ignore[union-attr]
-        return Rows(
-            schema, as_frame_of(schema, [one.typed for one in records]), features, list(history.T)
-        )
+        return Rows(self.model.schema, [one.typed for one in records], history.T)

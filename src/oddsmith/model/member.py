@@ -6,20 +6,16 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
 
-from oddsmith.arrays import Array
+from oddsmith.arrays import Array, one_of
 from oddsmith.data.table import Table, side_by_side
-from oddsmith.learners.catboost_native import NativeCatBoost
+from oddsmith.learners.base import Predictor
 from oddsmith.learners.forest import Forest
-from oddsmith.learners.linear import Additive
-from oddsmith.learners.network_scoring import Network
+from oddsmith.learners.registry import predictors
 from oddsmith.learners.text_linear import TextWeights
 from oddsmith.model.provenance import Trial
 
-Predictor = Annotated[
-    Forest | Additive | Network | NativeCatBoost | TextWeights, Field(discriminator="kind")
-]
+SavedPredictor = Annotated[Predictor, one_of(predictors)]
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class Part:
     """
 
     columns: Array
-    predictor: Predictor
+    predictor: SavedPredictor
     offset: float
 
 

@@ -1,83 +1,97 @@
-"""Models from earlier formats, brought up to this one. Their scores and cuts never change."""
+"""What earlier formats stored, brought up to this one. Scores and cuts never change.
 
-from dataclasses import replace
+A migration edits the file's JSON, so the classes are free to change.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from oddsmith.arrays import Array
 from oddsmith.data.frames import reference_columns
-from oddsmith.data.spelling import Spelling, TimeUnit
 from oddsmith.data.times import FEW_YEARS
 from oddsmith.decisions.guarantees import withheld
 from oddsmith.decisions.rules import parse_rule
-from oddsmith.model.evidence import CROSS_VALIDATED, Evidence
-from oddsmith.model.model import Model
-from oddsmith.model.request import SCREENED, Request
+from oddsmith.model.evidence import CROSS_VALIDATED
+from oddsmith.model.request import SCREENED
 from oddsmith.recipes import built_in, load_recipe
 
+Saved = dict[str, Any]
+Arrays = Callable[[str], Array]
 
-def migrated(model: Model, version: int) -> Model:
-    """Format 2 only added settings with defaults."""
-    if version >= 3:
-        return model
-    doubt = SCREENED if reference_columns([column.name for column in model.schema.columns]) else ""
-    cut, rule, weights = model.cut, parse_rule(model.cut.rule), model.validation.weights
-    if rule.kind in ("recall", "precision") and doubt:
-        cut = replace(cut, note=withheld(rule, doubt))
-    elif rule.kind in ("recall", "precision") and (np.ptp(weights) or model.group):
+
+def _from_1(model: Saved, array: Arrays) -> None:
+    """Format 2 only added settings that have defaults."""
+
+
+def _from_2(model: Saved, array: Arrays) -> None:
+    """Adds the request, and withdraws what was stated without regard to sampling."""
+    cut, validation, schema = model["cut"], model["validation"], model["schema"]
+    doubt = SCREENED if reference_columns(column["name"] for column in schema["columns"]) else ""
+    rule, why = parse_rule(cut["rule"]), doubt
+    if not why and (np.ptp(array(validation["weights"])) or model["group"]):
         why = "it was chosen without regard to sampling, weights or groups. Fit again"
-        cut = replace(cut, note=withheld(rule, why))
-    spelling = replace(model.schema.spelling, time_unit=_time_unit(model))
-    validation = replace(_without_stale(model.validation, model), widen=CROSS_VALIDATED)
-    return replace(
-        model,
-        schema=replace(model.schema, spelling=spelling),
-        cut=cut,
-        validation=validation,
-        test=model.test and _without_stale(model.test, model),
-        origin=replace(model.origin, doubt=doubt),
-        request=_request(model),
+    if rule.kind in ("recall", "precision") and why:
+        cut["note"] = withheld(rule, why)
+    # A model recut to costs for each row kept the decisions of its earlier, single threshold.
+    for evidence in filter(None, [validation, model["test"]] if cut["weighs_costs"] else []):
+        if evidence["flagged"]:
+            flagged, scores = array(evidence["flagged"]), array(evidence["probabilities"])
+            if scores[flagged].min(initial=1) >= scores[~flagged].max(initial=0):
+                evidence["flagged"] = None
+    # Times just after 1970 were fitted as seconds, whatever they stood for.
+    edges = (array(c["edges"]) for c in model["profile"]["columns"] if c["name"] == schema["time"])
+    early = any((np.abs(days) * 86_400 < FEW_YEARS).any() for days in edges)
+    schema["spelling"]["time_unit"] = "seconds" if early else None
+    validation["widen"], model["origin"]["doubt"] = CROSS_VALIDATED, doubt
+    model["request"] = _request(model)
+
+
+def _request(model: Saved) -> Saved:
+    """What the fitted model still shows of it. Each column but an entity keeps its kind."""
+    schema, plan = model["schema"], model["plan"]
+    columns = {column["name"]: column for column in schema["columns"]}
+    roles = {role: model[role] if model[role] in columns else None for role in ("group", "weight")}
+    ignored = [name for name, column in columns.items() if column["kind"] == "ignored"]
+    entities = [name for name, column in columns.items() if column.get("exact")]
+    untyped = {*ignored, *entities, schema["time"]}
+    delays = (
+        spec["delay"] for spec in (model["history"] or {}).get("specs", []) if "delay" in spec
     )
+    return roles | {
+        "recipe": load_recipe(plan["name"]).model_dump() if plan["name"] in built_in() else plan,
+        "ignore": [name for name in ignored if name not in roles.values()],
+        "monotone": {name: c["trend"] for name, c in columns.items() if c.get("trend")},
+        "types": {name: c["kind"] for name, c in columns.items() if name not in untyped},
+        "time": schema["time"],
+        "entities": entities,
+        "label_delay": next(delays, None),
+        "spelling": {"time_unit": schema["spelling"]["time_unit"]},
+        "time_budget": model["origin"]["budget"],
+        "rule": model["cut"]["rule"],
+        "random_seed": plan["seed"],
+    }
 
 
-def _without_stale(evidence: Evidence, model: Model) -> Evidence:
-    """A model recut to costs for each row kept the decisions of its earlier, single threshold."""
-    flagged, scores = evidence.flagged, evidence.probabilities
-    if flagged is None or not model.cut.weighs_costs:
-        return evidence
-    is_stale = scores[flagged].min(initial=1) >= scores[~flagged].max(initial=0)
-    return replace(evidence, flagged=None) if is_stale else evidence
+def _from_3(model: Saved, array: Arrays) -> None:
+    """Gathers the steps into a pipeline, and leaves the columns' roles to the request."""
+    reading = [step | {"kind": kind} for kind in ("history", "text") if (step := model.pop(kind))]
+    steps = [*reading, *model.pop("derivations"), *model.pop("encodings")]
+    model["pipeline"] = {"schema": model.pop("schema"), "steps": steps}
+    model["request"]["target"] = model.pop("target")
+    del model["weight"], model["group"]
 
 
-def _time_unit(model: Model) -> TimeUnit | None:
-    """Times just after 1970 were fitted as seconds, whatever they stood for."""
-    columns = model.profile.columns if model.profile else []
-    days = [day for column in columns if column.name == model.schema.time for day in column.edges]
-    return "seconds" if days and min(np.abs(days)) * 86_400 < FEW_YEARS else None
+_MIGRATIONS = [_from_1, _from_2, _from_3]
+FORMAT = len(_MIGRATIONS) + 1
 
 
-def _request(model: Model) -> Request:
-    """What the fitted model still shows of it. Each column keeps the kind that it had."""
-    columns, plan, time = model.schema.columns, model.plan, model.schema.time
-    delay = model.log_reader.delay if model.history else None
-    names = {column.name for column in columns}
-    group, weight = (name if name in names else None for name in (model.group, model.weight))
-    return Request(
-        load_recipe(plan.name) if plan.name in built_in() else plan,
-        model.target,
-        ignore=[c.name for c in columns if c.kind == "ignored" and c.name not in (group, weight)],
-        monotone={column.name: column.trend for column in columns if column.trend},
-        types={
-            c.name: c.kind
-            for c in columns
-            if c.kind != "ignored" and not c.exact and c.name != time
-        },
-        group=group,
-        weight=weight,
-        time=time,
-        entities=[column.name for column in columns if column.exact],
-        label_delay=delay,
-        spelling=Spelling(time_unit=_time_unit(model)),
-        time_budget=model.origin.budget,
-        rule=model.cut.rule,
-        random_seed=plan.seed,
-    )
+def migrated(described: bytes, version: int, array: Arrays) -> bytes:
+    if version == FORMAT:
+        return described
+    model = json.loads(described)
+    for migration in _MIGRATIONS[version - 1 :]:
+        migration(model, array)
+    return json.dumps(model).encode()

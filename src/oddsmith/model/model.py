@@ -1,91 +1,53 @@
-"""A fitted model: plain data, and the one path from rows to probabilities."""
+"""A fitted model: plain data, built once and whole."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Annotated, Self
+from typing import ClassVar, Self
 
-import numpy as np
 import polars as pl
-from pydantic import Field
+from pydantic import ConfigDict
 
-from oddsmith.arrays import Array, sigmoid
+from oddsmith.arrays import Array
 from oddsmith.data.conversion import amounts
 from oddsmith.data.frames import require_column
 from oddsmith.data.labels import Classes
 from oddsmith.data.output import beside
 from oddsmith.data.rows import Rows
-from oddsmith.data.schema import Schema
 from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling
-from oddsmith.data.table import Feature, Table
 from oddsmith.decisions.cuts import Cut
 from oddsmith.decisions.rules import Rule, parse_rule
 from oddsmith.errors import OddsmithError
-from oddsmith.events.history import History, LogReader, missing_history
-from oddsmith.execution import Cluster, each, results, spans
-from oddsmith.features.arithmetic import Arithmetic
-from oddsmith.features.calendar import Calendar
-from oddsmith.features.encodings import Encoded
-from oddsmith.methods.embeddings import LevelVectors
-from oddsmith.methods.significance import Indicators
+from oddsmith.events.history import LogReader, missing_history
+from oddsmith.model.ensemble import Ensemble
 from oddsmith.model.evidence import Evidence, RowCosts, cut_on
-from oddsmith.model.member import Member
 from oddsmith.model.profile import Profile
 from oddsmith.model.provenance import Provenance
 from oddsmith.model.request import Request
-from oddsmith.model.stack import Stack
-from oddsmith.recipes.schema import Recipe
-from oddsmith.text.features import TextFeatures
-
-Derivation = Annotated[Calendar | LevelVectors | Arithmetic, Field(discriminator="kind")]
-Encoding = Annotated[Encoded | Indicators, Field(discriminator="kind")]
+from oddsmith.recipes.schema import Plan
 
 _UNSETTLED = Spelling()
-_CELLS_IN_A_TABLE, _CELLS_IN_A_WIDE_TABLE = 2**22, 2**24
-_FEWEST_ROWS = 2**13  # Each column of each table has a fixed cost.
-_TEXTS_IN_A_TABLE = 2**13
-_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
-class Model:
-    """`derivations` widen the table without labels; `encodings` were learnt from labels.
+class Model(Ensemble):
+    """An ensemble with its cut, the evidence for both, and what was asked and what ran."""
 
-    Only a file from before format 3 lacks its `request`, until it is migrated.
-    """
+    __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(extra="forbid")
 
-    target: str
+    request: Request
+    plan: Plan
     classes: Classes
-    weight: str | None
-    group: str | None
-    schema: Schema
-    history: History | None
-    text: TextFeatures | None
-    derivations: list[Derivation]
-    encodings: list[Encoding]
-    members: list[Member]
-    stack: Stack
     cut: Cut
     validation: Evidence
     test: Evidence | None
-    plan: Recipe
     origin: Provenance
-    profile: Profile | None
+    profile: Profile
     notes: list[str]
-    request: Request | None = None
 
-    @cached_property
-    def features(self) -> list[Feature]:
-        """The columns of the matrix, in order."""
-        builders = self.schema, self.history, self.text, *self.derivations, *self.encodings
-        return [feature for builder in builders if builder for feature in builder.features]
-
-    @cached_property
-    def ratios(self) -> set[Feature]:
-        """Features that hold a / b as a / (|a| + |b|)."""
-        found = (one for one in self.derivations if isinstance(one, Arithmetic))
-        return {feature for one in found for feature in one.ratio_features}
+    @property
+    def target(self) -> str:
+        return self.request.target
 
     @property
     def log_reader(self) -> LogReader:
@@ -131,56 +93,7 @@ class Model:
         reader = self.log_reader
         log, places = reader.merge([*history, reader.read(frame, spelling, labelled=False)])
         values = self.history.values(log, reader.time, places, threads)
-        return Rows(self.schema, typed, self.history.features, values, spelling)
-
-    def tables(self, rows: Rows) -> list[Rows]:
-        """Pieces that are small enough to become a table."""
-        width = len(self.features)
-        size = max(_CELLS_IN_A_TABLE // width, min(_FEWEST_ROWS, _CELLS_IN_A_WIDE_TABLE // width))
-        return [rows.part(s) for s in spans(len(rows), _TEXTS_IN_A_TABLE if self.text else size)]
-
-    def table(self, rows: Rows, threads: int | None) -> Table:
-        table = rows.table(threads)
-        return self.text.widened(table, rows.typed, threads) if self.text else table
-
-    def inputs(self, table: Table) -> Table:
-        """Every feature that any member reads, as float32."""
-        for derivation in self.derivations:
-            table = table.widened(derivation.features, derivation.transform(table))
-        parts = [table.values, *(encoding.transform(table) for encoding in self.encodings)]
-        matrix = np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float32))
-        return Table(self.features, matrix, table.blocks)
-
-    def member_log_odds(self, inputs: Table) -> Array:
-        return np.array([member.log_odds(inputs) for member in self.members]).T.copy()
-
-    def score(self, table: Table) -> Array:
-        return sigmoid(self.stack(self.member_log_odds(self.inputs(table))))
-
-    def scored(self, table: Table, threads: int | None) -> Array:
-        """`score`, in pieces side by side."""
-        size = min(_ROWS_AT_ONCE, max(64, len(table) // 2 + 1))
-        return np.concatenate(each(self.score, map(table.part, spans(len(table), size)), threads))
-
-    def before_derivations(self, fitted: Table, rows: Array) -> Table:
-        """Rows of the table that the model was fitted on, as `table` would give them."""
-        width = sum(len(one.features) for one in (self.schema, self.history, self.text) if one)
-        blocks = {f: fitted.blocks[f][rows] for f in (self.text.blocks if self.text else [])}
-        return Table(fitted.features[:width], fitted.values[rows, :width], blocks)
-
-    def probabilities(
-        self, rows: Rows, threads: int | None = None, cluster: Cluster | None = None
-    ) -> Array:
-        found = [np.zeros(0)]
-        if cluster:
-            shares = spans(len(rows), min(2**17, len(rows) // cluster.slots + 1))
-            found += results(
-                [partial(self.probabilities, rows.part(s), 1) for s in shares], cluster
-            )
-            return np.concatenate(found)
-        for piece in self.tables(rows):
-            found.append(self.scored(self.table(piece, threads), threads))
-        return np.concatenate(found)
+        return Rows(self.schema, typed, values, spelling)
 
     def scores(
         self,
@@ -206,17 +119,16 @@ class Model:
         used = self.schema.spelling_of(frame, spelling, dict.fromkeys(names, "number"))
         return costs_in(frame, names, used)
 
-    def with_rule(self, rule: str, costs: tuple[RowCosts, RowCosts] | None = None) -> Self:
-        """The same model, cut anew on its validation scores.
-
-        Past rows' own costs are not kept, so only a fit has `costs`, for its validation and test.
-        """
+    def with_rule(self, rule: str) -> Self:
+        """The same model, cut anew on its validation scores. Past rows' costs are not kept."""
         parsed = frozen_rule(rule)
-        if costs is None and parsed.cost_columns and parsed.text == self.cut.rule:
+        if parsed.cost_columns and parsed.text == self.cut.rule:
             return self
-        cut, validation, test = cut_on(parsed, self.validation, self.test, self.origin.doubt, costs)
-        plan = self.plan.model_copy(update={"rule": rule})
-        request = self.request if costs else self.request and replace(self.request, rule=rule)
+        cut, validation, test = cut_on(parsed, self.validation, self.test, self.origin.doubt, None)
+        plan, request = (
+            self.plan.model_copy(update={"rule": rule}),
+            replace(self.request, rule=rule),
+        )
         return replace(self, cut=cut, validation=validation, test=test, plan=plan, request=request)
 
 

@@ -6,11 +6,13 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.data.dataset import Dataset
+from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
 from oddsmith.methods.significance import level_z
 from oddsmith.model.contributions import Explainer
-from oddsmith.model.model import Model
+from oddsmith.model.ensemble import Ensemble
 from oddsmith.model.profile import ColumnProfile, MarkedLevel, Profile, bins_of
+from oddsmith.recipes.schema import Plan
 
 _COUNTED_CELLS = 2_000_000
 _EXPLAINED_ROWS = 800
@@ -19,9 +21,9 @@ _FEWEST_IN_A_LEVEL = 20
 _MOST_MARKED = 20
 
 
-def profile_of(model: Model, sample: Dataset, seed: int, threads: int) -> Profile:
+def profile_of(model: Ensemble, sample: Dataset, plan: Plan, threads: int) -> Profile:
     """Contributions are rough, and from each member's first part: they are only averaged."""
-    rng, count = np.random.default_rng([seed, 9]), len(sample.labels)
+    rng, count = np.random.default_rng([plan.seed, 9]), len(sample.labels)
     explainer = Explainer(
         replace(model, members=[replace(m, parts=m.parts[:1]) for m in model.members]), True
     )
@@ -31,7 +33,7 @@ def profile_of(model: Model, sample: Dataset, seed: int, threads: int) -> Profil
     )
     explained = rng.permutation(len(rows))[:_EXPLAINED_ROWS]
 
-    table = model.before_derivations(sample.table, rows[explained])
+    table = model.pipeline.before_derivations(sample.table, rows[explained])
     parts, weights = explainer.explained(table, threads).parts, all_weights[rows]
     parts -= np.average(parts, axis=0, weights=weights[explained])
 
@@ -46,7 +48,7 @@ def profile_of(model: Model, sample: Dataset, seed: int, threads: int) -> Profil
             ColumnProfile(name, edges, shares, _means(bins, labels, weights, size, 1), effects)
         )
         if feature.levels:
-            marked += _marked(model, feature, values, labels, weights)
+            marked += _marked(model.schema, plan, feature, values, labels, weights)
     sizes = np.average(np.abs(parts), axis=0, weights=weights[explained]).tolist()
     marked = sorted(marked, key=lambda level: -level.z)[:_MOST_MARKED]
     return Profile(columns, dict(zip(causes, sizes, strict=True)), marked)
@@ -70,7 +72,7 @@ def _means(bins: Array, values: Array, weights: Array, size: int, fewest: int) -
 
 
 def _marked(
-    model: Model, feature: Feature, values: Array, labels: Array, weights: Array
+    schema: Schema, plan: Plan, feature: Feature, values: Array, labels: Array, weights: Array
 ) -> list[MarkedLevel]:
     """The test is on the rows drawn, and the rate is weighted back to all rows."""
     codes = np.nan_to_num(values, nan=-1).astype(int) + 1
@@ -83,11 +85,11 @@ def _marked(
     z = np.where(rows >= _FEWEST_IN_A_LEVEL, z, 0)
     rates, least = (
         _means(codes, labels, weights, len(rows), 1),
-        model.plan.significant.z if model.plan.significant else 5.5,
+        plan.significant.z if plan.significant else 5.5,
     )
     return [
         MarkedLevel(
-            f"{feature.name} = {model.schema.written(feature, code - 1 if code else np.nan)}",
+            f"{feature.name} = {schema.written(feature, code - 1 if code else np.nan)}",
             int(rows[code]),
             float(rates[code]),
             float(z[code]),

@@ -94,14 +94,14 @@ class Reasons:
         return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
 
     def lists(self, rows: Rows, threads: int | None, count: int | None = None) -> list[list[str]]:
-        pieces = self.model.tables(rows)
+        pieces = self.model.pipeline.pieces(rows)
         return [one for piece in pieces for one in self._lists(piece, threads, count or self.count)]
 
     def _lists(self, rows: Rows, threads: int | None, count: int) -> list[list[str]]:
         model, explainer = self.model, self._explainer
-        explained = explainer.explained(model.table(rows, threads), threads)
+        explained = explainer.explained(model.pipeline.table(rows, threads), threads)
         parts, names = explained.parts, list(explainer.causes)
-        values: list[Any] = [*rows.typed.get_columns(), *rows.history_values]
+        values: list[Any] = [*rows.typed.get_columns(), *rows.history]
         texts = [n for n, column in enumerate(model.schema.modelled) if column.kind == "text"]
         if model.text:  # Text columns are read together, so they make one reason.
             parts[:, texts[0]], parts[:, texts[1:]] = parts[:, texts].sum(axis=1), 0

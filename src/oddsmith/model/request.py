@@ -1,12 +1,16 @@
 """What the user asked of a fit. A model keeps it, so that a refit forgets nothing."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
+from numbers import Real
+from typing import Any, Self, get_args
 
 from oddsmith.data.labels import Label
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
+from oddsmith.errors import OddsmithError, suggestion
 from oddsmith.recipes.schema import Recipe
 
 Moment = str | date | int | float
@@ -39,3 +43,66 @@ class Request:
     time_budget: float | None = None
     rule: str | None = None
     random_seed: int | None = None
+
+    def require_sound(self) -> None:
+        if self.time_budget is not None and not 0 < self.time_budget < math.inf:
+            raise OddsmithError(f"The time budget is {self.time_budget}. Give seconds above 0.")
+        if self.seed < 0:
+            raise OddsmithError(f"The seed is {self.seed}. Give a whole number of 0 or more.")
+        for name, kind in self.types.items():
+            if kind not in get_args(Kind):
+                raise OddsmithError(
+                    f"{kind!r} is not a kind for {name!r}. {suggestion(kind, get_args(Kind))}"
+                )
+        for name, trend in self.monotone.items():
+            if trend not in (1, -1):
+                raise OddsmithError(f"The direction for {name!r} is {trend!r}. Give + or -.")
+        self._check_time_options()
+
+    def _check_time_options(self) -> None:
+        events = self.recipe.events
+        if events.required and not (self.time and self.entities):
+            raise OddsmithError(
+                f"The recipe {self.recipe.name} is for event logs. Name the time with --time, and "
+                "who or what acts with --entities, such as --entities ip,app."
+            )
+        needing_time = {
+            "--entities": self.entities,
+            "--label-delay": self.label_delay,
+            "--labels-as-of": self.labels_as_of is not None,
+            "--test-from": self.test_from is not None,
+            "A recipe with event features": events.features,
+        }
+        for option, given in needing_time.items():
+            if given and not self.time:
+                raise OddsmithError(f"{option} needs the time of each row. Name it with --time.")
+
+    def as_saved(self, positive: Label) -> Self:
+        """As plain data, and without what held for one run alone."""
+        moments: dict[str, Any] = {
+            name: float(value) if isinstance(value, Real) else str(value)
+            for name in ("labels_as_of", "test_from", "time_budget")
+            if (value := getattr(self, name)) is not None
+        }
+        return replace(
+            self,
+            recipe=self.recipe if self.recipe.plan else self.recipe.with_sampling(drawn=None),
+            positive=None if self.positive is None else positive,
+            ignore=list(self.ignore),
+            types=dict(self.types),
+            random_sample=bool(self.random_sample),
+            **moments,
+        )
+
+    @property
+    def budget(self) -> float:
+        """Seconds. A plan ignores the clock."""
+        return math.inf if self.recipe.plan else self.time_budget or self.recipe.time_budget
+
+    @property
+    def seed(self) -> int:
+        return self.recipe.seed if self.random_seed is None else self.random_seed
+
+
+def trend_of(direction: object) -> Any:
+    return {"+": 1, "-": -1}.get(str(direction), direction)

@@ -28,9 +28,6 @@ Role = Literal[
     "checksum",
     Block,
 ]
-LearnerName = Literal[
-    "lightgbm", "catboost", "xgboost", "linear", "network", "extra-trees", "text-linear"
-]
 Setting = bool | int | float | str | list[int]
 Metric = Literal["auc", "log-loss", "accuracy", "f1"]
 Ranking = Literal["xgboost", "lightgbm", "f-score"]
@@ -214,7 +211,7 @@ class Stack(Section):
 
 class Member(Section):
     name: str
-    learner: LearnerName
+    learner: str
     inputs: list[Role] = Field(min_length=1)
     settings: dict[str, Setting] = {}
     rounds: PositiveInt | None = None
@@ -269,3 +266,9 @@ class Recipe(Section):
 
     def with_sampling(self, **changes: object) -> Self:
         return self.model_copy(update={"sampling": self.sampling.model_copy(update=changes)})
+
+
+class Plan(Recipe):
+    """A recipe as it ran, with every size and choice settled, so that it ignores the clock."""
+
+    plan: Literal[True] = True

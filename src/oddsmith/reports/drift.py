@@ -34,7 +34,6 @@ def score_psi(model: Model, probabilities: Array, weights: Array) -> float:
 
 def drift(model: Model, table: Table, probabilities: Array, weights: Array) -> dict[str, Any]:
     """Columns come from the most changed. Time always moves on, so it is left out."""
-    assert model.profile
     columns: list[dict[str, Any]] = []
     for known, feature, values in zip(
         model.profile.columns, table.features, table.values.T, strict=True

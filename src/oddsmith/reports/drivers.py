@@ -19,7 +19,6 @@ _LEVELS_NAMED = 4
 
 
 def drivers(model: Model) -> dict[str, Any]:
-    assert model.profile
     columns = model.profile.columns
     sizes = [model.profile.importance[column.name] for column in columns]
     titles = [column.name for column in model.schema.modelled] + [
@@ -52,7 +51,7 @@ def drivers(model: Model) -> dict[str, Any]:
 def _written(model: Model, feature: Feature, value: float) -> str:
     if feature.nature == "date" or (feature.levels and feature.sources == (feature.name,)):
         return model.schema.shown(feature, value)
-    if feature in model.ratios:
+    if feature in model.pipeline.ratios:
         value /= max(1 - abs(value), 1e-9)  # It is kept as a share of the two.
     return f"{value:,.0f}" if 10_000 <= abs(value) < 1e12 else f"{value:.4g}".replace("e+0", "e")
 

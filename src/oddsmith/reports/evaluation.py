@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.conversion import amounts
+from oddsmith.data.conversion import weights_in
 from oddsmith.data.frames import find_column, folded_name, require_column
 from oddsmith.data.identifiers import holds_identifiers
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.levels import group_numbers
+from oddsmith.data.rows import Rows
 from oddsmith.data.spelling import Spelling
+from oddsmith.data.table import Table
 from oddsmith.data.timeline import Timeline
 from oddsmith.data.times import as_times
 from oddsmith.decisions import parse_rule
@@ -49,7 +51,7 @@ def evaluate(
     if frame.is_empty():
         raise DataError("there are no rows to evaluate. Check that it is the right file.")
     values = require_column(frame, by, "--by") if by else None
-    spelling = model.schema.spelling_of(frame, spelling, {model.weight or "": "number"})
+    spelling = model.schema.spelling_of(frame, spelling, {model.request.weight or "": "number"})
     labels, weights = _labels_and_weights(model, frame, spelling)
     times = _times(model, frame, spelling)
     young, as_of = _young(model, times, labels, labels_as_of, spelling)
@@ -98,7 +100,9 @@ def evaluate(
         "immature": immature,
         "labels_as_of": as_of,
         "training_data": trained_on,
-        "drift": drift(model, rows.part(some).table(), probabilities[some], weights[some]),
+        "drift": drift(
+            model, _without_text(model, rows.part(some)), probabilities[some], weights[some]
+        ),
         "period_column": None if times is None else times.name,
         "periods": [] if times is None else groups.by_period(scored, times),
         "by": by,
@@ -116,10 +120,8 @@ def _labels_and_weights(
     labels, weights = np.full(frame.height, UNLABELLED, np.int8), np.ones(frame.height)
     if target := find_column(frame, model.target):
         labels = model.classes.encode(frame.get_column(target))
-    if weight := find_column(frame, model.weight):
-        weights = amounts(frame.get_column(weight), "weight", spelling)
-        if not weights.any():
-            raise DataError("every weight is zero. Give some rows a weight above 0.", weight)
+    if weight := find_column(frame, model.request.weight):
+        weights = weights_in(frame.get_column(weight), spelling)
     return labels, weights
 
 
@@ -136,7 +138,7 @@ def _young(
     model: Model, times: pl.Series | None, labels: Array, as_of: Moment | None, spelling: Spelling
 ) -> tuple[Array, str | None]:
     """Labelled rows that were younger than the model's label delay when the labels were drawn."""
-    delay = model.request and model.request.label_delay
+    delay = model.request.label_delay
     duration = delay_parts(delay)[1] if delay else None
     is_timed = times is not None and times.name == model.schema.time and times.count()
     if as_of is not None and not is_timed:
@@ -171,7 +173,7 @@ def _evidence(
     known = (scored.labels != UNLABELLED) & (scored.weights > 0)
     if len(np.unique(scored.labels[known])) < 2:
         return None
-    group = find_column(frame, model.group)
+    group = find_column(frame, model.request.group)
     together = group_numbers(frame.get_column(group)) if group else None
     given = scored.probabilities, scored.labels, scored.weights, together, None, costs
     rows, rule = Labelled(*given).part(np.flatnonzero(known)), parse_rule(model.cut.rule)
@@ -194,3 +196,8 @@ def _drawn(labels: Array, most: int) -> tuple[Array, Array]:
 def _is_private(model: Model, values: pl.Series) -> bool:
     own = (c for c in model.schema.columns if folded_name(c.name) == folded_name(values.name))
     return any(c.is_private or c.kind in ("entity", "id") for c in own) or holds_identifiers(values)
+
+
+def _without_text(model: Model, rows: Rows) -> Table:
+    table = rows.parsed(1)
+    return model.history.widened(table, rows, 1) if model.history else table

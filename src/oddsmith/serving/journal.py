@@ -23,7 +23,7 @@ def usual_state(model_file: Path, fingerprint: str) -> Path:
         if other.with_name(other.name.removesuffix(_ENDING)).exists():
             continue
         try:  # Closing also moves the write-ahead log into the file.
-            with closing(sqlite3.connect(other, 1)) as database:
+            with closing(sqlite3.connect(other, timeout=1)) as database:
                 (mark,) = database.execute("PRAGMA application_id").fetchone()
         except sqlite3.Error:
             mark = 0
@@ -46,7 +46,9 @@ class Journal:
     def __init__(self, path: Path, fingerprint: str) -> None:
         try:
             path.touch(0o600)
-            self._database = sqlite3.connect(path, 1, isolation_level=None, check_same_thread=False)
+            self._database = sqlite3.connect(
+                path, timeout=1, isolation_level=None, check_same_thread=False
+            )
             self._database.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
                 "PRAGMA synchronous = FULL; BEGIN IMMEDIATE;"

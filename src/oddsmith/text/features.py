@@ -3,12 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.rows import Rows
+from oddsmith.data.steps import RowStep
 from oddsmith.data.table import Feature, Table
 from oddsmith.text.cleaning import folded, joined, letters_only
 from oddsmith.text.encoder import Encoder
@@ -19,13 +21,14 @@ _HEADING_WEIGHT = 0.4  # A heading is in the whole text too, and says less than 
 
 
 @dataclass(frozen=True)
-class TextFeatures:
+class TextFeatures(RowStep):
     """Each builder reads its feature's `sources`, joined. A view's feature names all its axes."""
 
     clean: bool
     terms: list[tuple[Feature, Vocabulary]]
     views: list[tuple[Feature, View]]
     sentence: tuple[Feature, Encoder] | None
+    kind: Literal["text"] = "text"
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -48,10 +51,10 @@ class TextFeatures:
     def _reader(self, frame: pl.DataFrame) -> Any:
         return cache(lambda names: (letters_only if self.clean else folded)(joined(frame, names)))
 
-    def widened(self, table: Table, frame: pl.DataFrame, threads: int | None) -> Table:
+    def widened(self, table: Table, rows: Rows, threads: int | None) -> Table:
         from scipy.sparse import csr_array
 
-        read = self._reader(frame)
+        read = self._reader(frame := rows.typed)
         blocks = {f: terms.matrix(read(f.sources), True, threads) for f, terms in self.terms}
         blocks |= {f: _HEADING_WEIGHT * b for f, b in blocks.items() if f.role == "headings"}
         if self.sentence:

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -12,14 +12,15 @@ import polars as pl
 from oddsmith import __version__
 from oddsmith.data.parquet import ParquetPiece
 from oddsmith.errors import OddsmithError
+from oddsmith.execution.run import Run
 from oddsmith.model.file import load_state, save_state
 from oddsmith.model.provenance import Trial
+from oddsmith.model.request import Request
 from oddsmith.recipes.schema import Drawn, Member, Recipe
 from oddsmith.training.cross_validation import TrainedMember
-from oddsmith.training.job import Job
+from oddsmith.training.inputs import Input
 
 SHORTEST_BUDGET = 300
-_NO_SETTING = ("progress", "cluster", "checkpoint", "unlabelled", "whole")
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,13 @@ class Progress:
 class Checkpoint:
     """Files are named by a hash of the data and settings, so other work is never taken up."""
 
-    def __init__(self, frame: pl.DataFrame, job: Job) -> None:
-        self._folder = job.checkpoint if job.budget >= SHORTEST_BUDGET else None
+    def __init__(self, given: Input, request: Request, run: Run, every_row: bool) -> None:
+        self._folder = _folder(request, run)
         self.progress: Progress | None = None
         self.trained: dict[str, TrainedMember] = {}
         if self._folder is None:
             return
-        self._stem = self._folder / _key(frame, job)
+        self._stem = self._folder / _key(given, request, run, every_row)
         with suppress(OddsmithError):  # What is absent or damaged is done again.
             progress = load_state(Progress, self._path("progress"))
             for number, name in enumerate(progress.finished):
@@ -83,39 +84,41 @@ def discard(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def drawn_before(job: Job, paths: Sequence[Path]) -> Drawn | None:
-    """How an earlier run of this job drew its rows from these files."""
-    with suppress(OddsmithError):
-        return load_state(Drawn, path) if (path := _draw_path(job, paths)) else None
-    return None
+class SavedDraw:
+    """How an earlier run of a request drew its rows from these files."""
 
+    def __init__(self, request: Request, paths: Sequence[Path], run: Run) -> None:
+        name = hashlib.sha256(_described(request, paths, run)).hexdigest()[:32]
+        self._path = folder / f"{name}-drawn" if (folder := _folder(request, run)) else None
 
-def save_drawn(job: Job, paths: Sequence[Path], drawn: Drawn) -> None:
-    if path := _draw_path(job, paths):
-        with suppress(OddsmithError, OSError):
-            path.parent.mkdir(exist_ok=True)
-            save_state(drawn, path)
-
-
-def _draw_path(job: Job, paths: Sequence[Path]) -> Path | None:
-    if job.checkpoint is None or job.budget < SHORTEST_BUDGET:
+    def read(self) -> Drawn | None:
+        with suppress(OddsmithError):
+            return load_state(Drawn, self._path) if self._path else None
         return None
-    return job.checkpoint / f"{hashlib.sha256(_described(job, paths)).hexdigest()[:32]}-drawn"
+
+    def write(self, drawn: Drawn) -> None:
+        if self._path:
+            with suppress(OddsmithError, OSError):
+                self._path.parent.mkdir(exist_ok=True)
+                save_state(drawn, self._path)
 
 
-def _described(job: Job, files: Sequence[Path]) -> bytes:
-    settings = [getattr(job, f.name) for f in fields(job) if f.name not in _NO_SETTING]
+def _folder(request: Request, run: Run) -> Path | None:
+    return run.checkpoint if request.budget >= SHORTEST_BUDGET else None
+
+
+def _described(settings: object, files: Sequence[Path], run: Run) -> bytes:
     stamps = [(stat.st_size, stat.st_mtime_ns) for stat in (f.stat() for f in files if f.exists())]
-    return repr([__version__, pl.__version__, job.slots, settings, stamps]).encode()
+    return repr([__version__, pl.__version__, run.slots, settings, stamps]).encode()
 
 
-def _key(frame: pl.DataFrame, job: Job) -> str:
-    pieces = job.whole and job.whole.pieces
+def _key(given: Input, request: Request, run: Run, every_row: bool) -> str:
+    pieces = given.population and given.population.pieces
     files = list(dict.fromkeys(p.path for p in pieces or [] if isinstance(p, ParquetPiece)))
-    if text := job.recipe.text:
+    if text := request.recipe.text:
         files += [Path(name) for name in (text.word2vec, text.fasttext) if name]
-    digest = hashlib.sha256(_described(job, files))
-    for rows in (frame, *([job.unlabelled.frame] if job.unlabelled is not None else [])):
+    digest = hashlib.sha256(_described([request, given.screened, every_row], files, run))
+    for rows in (given.frame, *([] if given.unlabelled is None else [given.unlabelled.frame])):
         digest.update(repr(rows.schema).encode())
         for piece in rows.iter_slices(2**20):
             digest.update(piece.hash_rows().to_numpy().tobytes())

@@ -1,66 +1,106 @@
 """Fitting a learner on folds, and its out-of-fold scores."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.data.dataset import Dataset
 from oddsmith.data.table import Feature
-from oddsmith.execution import spans
-from oddsmith.learners.base import EarlyStopping, Examples, Stages, TrainingSet
+from oddsmith.execution import Deadline, each, spans
+from oddsmith.learners.base import EarlyStopping, Examples, Learner, Settings, Stages, TrainingSet
 from oddsmith.learners.registry import learner
-from oddsmith.model.member import Predictor
+from oddsmith.model.member import SavedPredictor
 from oddsmith.recipes.schema import Member
-from oddsmith.training.encoding import FoldFeatures
+from oddsmith.training.folds import FoldFeatures
 
 _JUDGES = 50_000  # Rows of a class that are enough to follow the validation loss.
 _LEAST_OF_A_REFIT = 0.7
-Fitting = tuple[list[Feature], Predictor, float]
+Fitting = tuple[list[Feature], SavedPredictor, float]
 """A predictor, with its inputs and the offset that undoes its sampling."""
 
 
 @dataclass(frozen=True)
-class FoldResult:
-    """`losses` has the validation loss of each round that was trained."""
+class FoldFit:
+    """`losses` has the validation loss of each round that was trained, or NaN."""
 
-    features: list[Feature]
     stages: Stages
-    offset: float
     losses: list[float]
     cut_short: bool
+
+    def log_odds(self, inputs: Array, rounds: Sequence[int] = ()) -> list[Array]:
+        """After each of those rising numbers of rounds; by default, after the best."""
+        wanted = rounds or [best_rounds([self.losses])]
+        return self.stages.log_odds(inputs, [min(count, len(self.losses)) for count in wanted])
+
+
+def fit_fold(
+    library: Learner, settings: Settings, fold: TrainingSet, deadline: Deadline, patience: int = 0
+) -> FoldFit:
+    """`rounds` among the settings is the most that are trained.
+
+    With `patience`, or with no `rounds`, the fold's validation rows may end training sooner.
+    """
+    settings = {**library.defaults, **settings}
+    rounds = settings.pop("rounds", None)
+    fold = replace(fold, valid=None) if rounds and not patience else fold
+    patience = patience or library.patience // 2 + 1
+    stopping = EarlyStopping(rounds or library.rounds, patience, deadline)
+    return FoldFit(library.fit(fold, settings, stopping), stopping.losses, stopping.cut_short)
+
+
+def cross_validate(
+    library: Learner,
+    settings: Settings,
+    folds: Sequence[TrainingSet],
+    deadline: Deadline,
+    threads: int,
+) -> list[tuple[FoldFit, Array]]:
+    """Each fold's fit, and its log odds on the fold's validation rows."""
+
+    def validated(fold: TrainingSet) -> tuple[FoldFit, Array]:
+        assert fold.valid
+        fitted = fit_fold(library, settings, fold, deadline)
+        return fitted, fitted.log_odds(fold.valid.inputs)[0]
+
+    return each(validated, folds, threads)
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    features: list[Feature]
+    fit: FoldFit
+    offset: float
     seconds: float
 
 
 @dataclass(frozen=True)
 class FoldTask:
-    """With `judged`, early stopping is told each round's validation loss."""
+    """One member on one fold: a thread's unit of work. With no `patience`, rounds are fixed."""
 
     member: Member
     number: int
     sample: Dataset
     data: FoldFeatures
-    stopping: EarlyStopping
-    judged: bool
+    rounds: int
+    patience: int
+    deadline: Deadline
     seed: int
 
     def __call__(self) -> FoldResult:
-        started, member, stopping = time.monotonic(), self.member, self.stopping
-        library, fold = learner(member.learner), self.number // member.bags
+        started, member, fold = time.monotonic(), self.member, self.number // self.member.bags
         features = self.data.having(member.inputs)
         if member.fitted_inputs:
             features = [f for f in features if f.name in member.fitted_inputs[fold]] or features
         tuned = member.fitted_settings[fold] if member.fitted_settings else {}
-        settings = {**library.defaults, **member.settings, **tuned}
-        settings.pop("rounds", None)
-        training, offset = training_set(
-            member, self.sample, self.data, features, self.judged, self.seed
-        )
-        stages = library.fit(training, settings, stopping)
+        settings: Settings = {**member.settings, **tuned, "rounds": self.rounds}
+        judged = bool(self.patience)
+        rows, offset = training_set(member, self.sample, self.data, features, judged, self.seed)
+        fitted = fit_fold(learner(member.learner), settings, rows, self.deadline, self.patience)
         offset -= float(np.log(settings.get("scale_pos_weight", 1)))
-        seconds = time.monotonic() - started
-        return FoldResult(features, stages, offset, stopping.losses, stopping.cut_short, seconds)
+        return FoldResult(features, fitted, offset, time.monotonic() - started)
 
 
 def training_set(
@@ -165,10 +205,10 @@ def out_of_fold(
 ) -> TrainedMember | None:
     """None if the scores are not finite."""
     valid = [data.fold.valid for data in slots]
-    rounds = member.fitted_rounds or rounds_to_keep([o.losses for o in outcomes], valid, rows)
+    rounds = member.fitted_rounds or rounds_to_keep([o.fit.losses for o in outcomes], valid, rows)
     fits, total, times = [], np.zeros(rows), np.zeros(rows)
     for outcome, data, places, kept in zip(outcomes, slots, valid, rounds, strict=True):
-        predictor = outcome.stages.after(kept)
+        predictor = outcome.fit.stages.after(kept)
         for span in spans(len(places), 2**15):
             matrix = data.matrix(outcome.features, places[span])
             total[places[span]] += predictor.predict(matrix) + outcome.offset

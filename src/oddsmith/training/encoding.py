@@ -1,64 +1,35 @@
 """Each fold's features. Whatever reads labels is chosen and fitted inside the fold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.data.dataset import Dataset
 from oddsmith.data.schema import Schema
-from oddsmith.data.table import Feature, side_by_side
+from oddsmith.data.steps import TableStep
+from oddsmith.data.table import Feature
 from oddsmith.features.encodings import Encoder
 from oddsmith.features.keys import Key
 from oddsmith.features.screening import screen
 from oddsmith.methods.significance import Indicators, level_z
-from oddsmith.model.model import Encoding
-from oddsmith.recipes.schema import Encodings, Recipe, Role, Significant
-from oddsmith.training.folds import Fold, encoding_splits, inner_folds
+from oddsmith.recipes.schema import Encodings, Recipe, Significant
+from oddsmith.training.folds import Fold, FoldFeatures, Level, encoding_splits, inner_folds
 from oddsmith.training.selection import Shortlist, helpful_keys
 
-Level = tuple[Key, int]
 _CANDIDATES_FOR_EACH_KEPT = 4
 
 
-@dataclass(frozen=True)
-class FoldFeatures:
-    """A column for each feature, over all the sample's rows. Folds share what they can."""
-
-    fold: Fold
-    columns: dict[Feature, Array]
-    keys: list[Key]
-    marked: list[Level]
-    left_out: frozenset[Feature]
-
-    def having(self, roles: list[Role]) -> list[Feature]:
-        return [feature for feature in self.columns if feature.role in roles]
-
-    def width(self, features: list[Feature]) -> int:
-        """Values in a typical row."""
-        columns = (self.columns[feature] for feature in features)
-        return sum(1 if c.ndim == 1 else 1 + c.size // c.shape[0] for c in columns)
-
-    def matrix(self, features: list[Feature], rows: Array) -> Array:
-        if self.columns[features[0]].ndim > 1:
-            return side_by_side([self.columns[feature][rows] for feature in features])
-        matrix = np.empty((len(rows), len(features)), np.float32)
-        for start in range(0, len(rows), 2**14):  # Pieces that are transposed in cache.
-            piece = rows[start : start + 2**14]
-            matrix[start : start + 2**14] = np.array([self.columns[f][piece] for f in features]).T
-        return matrix
-
-
 class FoldEncoder:
-    def __init__(self, sample: Dataset, schema: Schema, recipe: Recipe, seed: int) -> None:
-        self.sample, self.schema, self.recipe, self.seed = sample, schema, recipe, seed
+    def __init__(self, sample: Dataset, schema: Schema, recipe: Recipe) -> None:
+        self.sample, self.schema, self.recipe, self.seed = sample, schema, recipe, recipe.seed
         roles = [role for member in recipe.members for role in member.inputs]
         self.forward = sample.timeline is not None
         self.encoder = Encoder(
             sample.table, sample.labels, sample.weights, roles, sample.groups, self.forward
         )
         self._indicators: dict[Level, tuple[Feature, Array]] = {}
-        most, rng = recipe.sampling.columns, np.random.default_rng([seed, 10])
+        most, rng = recipe.sampling.columns, np.random.default_rng([self.seed, 10])
         self._shortlist = Shortlist(sample, most, rng) if most else None
 
     def for_fold(self, number: int, fold: Fold, own: dict[Feature, Array]) -> FoldFeatures:
@@ -81,10 +52,10 @@ class FoldEncoder:
 
     def for_scoring(
         self, folds: list[FoldFeatures], sources: Array | None = None
-    ) -> list[Encoding]:
+    ) -> list[TableStep]:
         """One set of encodings for these folds' models, refitted on all rows or on `sources`."""
         keys = sorted({key for fold in folds for key in fold.keys})
-        encodings: list[Encoding] = [self.encoder.frozen(keys, sources)] if keys else []
+        encodings: list[TableStep] = [self.encoder.frozen(keys, sources)] if keys else []
         if marked := sorted({level for fold in folds for level in fold.marked}):
             keys = sorted({key for key, _ in marked})
             hashes = [

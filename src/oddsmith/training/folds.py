@@ -7,13 +7,16 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.data.dataset import Dataset
+from oddsmith.data.table import Feature, side_by_side
 from oddsmith.data.timeline import Timeline
 from oddsmith.data.times import NEVER
 from oddsmith.decisions.stratified import stratified_folds
 from oddsmith.errors import DataError
+from oddsmith.features.keys import Key
 from oddsmith.recipes.durations import seconds
-from oddsmith.recipes.schema import Forward, Recipe
+from oddsmith.recipes.schema import Forward, Recipe, Role
 
+Level = tuple[Key, int]
 _INNER_FOLDS = 5
 _FEWEST_IN_LAST = 30
 _FORWARD_BLOCKS = 12
@@ -27,6 +30,34 @@ class Fold:
     valid: Array
     start: int | None = None
     end: int = NEVER
+
+
+@dataclass(frozen=True)
+class FoldFeatures:
+    """A column for each feature, over all the sample's rows. Folds share what they can."""
+
+    fold: Fold
+    columns: dict[Feature, Array]
+    keys: list[Key]
+    marked: list[Level]
+    left_out: frozenset[Feature]
+
+    def having(self, roles: list[Role]) -> list[Feature]:
+        return [feature for feature in self.columns if feature.role in roles]
+
+    def width(self, features: list[Feature]) -> int:
+        """Values in a typical row."""
+        columns = (self.columns[feature] for feature in features)
+        return sum(1 if c.ndim == 1 else 1 + c.size // c.shape[0] for c in columns)
+
+    def matrix(self, features: list[Feature], rows: Array) -> Array:
+        if self.columns[features[0]].ndim > 1:
+            return side_by_side([self.columns[feature][rows] for feature in features])
+        matrix = np.empty((len(rows), len(features)), np.float32)
+        for start in range(0, len(rows), 2**14):  # Pieces that are transposed in cache.
+            piece = rows[start : start + 2**14]
+            matrix[start : start + 2**14] = np.array([self.columns[f][piece] for f in features]).T
+        return matrix
 
 
 def complements(parts: Array) -> list[Fold]:
@@ -155,7 +186,7 @@ def inner_folds(sample: Dataset, rows: Array, count: int, rng: np.random.Generat
     if sample.timeline is None:
         folds = _dealt(sample, rows, count, rng)
     else:
-        part = sample.part(rows)
+        part = sample.take(rows)
         starts = sample.timeline.part(rows).boundaries(np.linspace(0.55, 1, count + 1)[:-1])
         within = (trial_fold(part, *map(int, span)) for span in pairwise([*starts, NEVER]))
         folds = [Fold(rows[f.train], rows[f.valid], f.start) for f in within if f][::-1]

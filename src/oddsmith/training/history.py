@@ -21,13 +21,13 @@ from oddsmith.events.disk import DiskLogs, Log, history_values, scratch_folder
 from oddsmith.events.history import History, LogReader
 from oddsmith.events.proposals import Survey, companions, propose
 from oddsmith.execution import Deadline, each
+from oddsmith.execution.run import Run
 from oddsmith.methods.duplicates import duplicate_order
 from oddsmith.methods.embeddings import LevelVectors, rough_seconds
 from oddsmith.recipes.event_features import Keyed, Labelled
-from oddsmith.recipes.schema import Embedding
+from oddsmith.recipes.schema import Embedding, Recipe
 from oddsmith.training.folds import Fold, trial_fold
-from oddsmith.training.inputs import Prepared
-from oddsmith.training.job import Job
+from oddsmith.training.inputs import TrainingData
 from oddsmith.training.selection import helpful_numbers
 
 _KEPT_UNJUDGED = 4
@@ -49,37 +49,40 @@ class EventLog:
     log: pl.DataFrame
     events: pl.DataFrame
     reader: LogReader
-    prepared: Prepared
-    job: Job
+    data: TrainingData
+    recipe: Recipe
+    run: Run
     disk: DiskLogs | None = None
 
     @classmethod
     def of(
-        cls, frame: pl.DataFrame, prepared: Prepared, schema: Schema, job: Job, cleanup: ExitStack
+        cls, data: TrainingData, schema: Schema, recipe: Recipe, run: Run, cleanup: ExitStack
     ) -> Self:
-        given = job.recipe.events.features
+        given, request, features = data.given, data.request, recipe.events.features
         known = [column.name for column in schema.columns]
-        needed = [*prepared.entities, *(name for feature in given for name in feature.columns)]
+        needed = [*request.entities, *(name for feature in features for name in feature.columns)]
         if absent := [name for name in needed if name not in known]:
             raise DataError(
                 f"the recipe's event features read {absent[0]!r}. {suggestion(absent[0], known)}"
             )
-        for feature in given:
+        for feature in features:
             reads = isinstance(feature, Labelled) and (feature.target, feature.delay)
-            if reads and reads != (prepared.target, prepared.label_delay):
+            if reads and reads != (request.target, request.label_delay):
                 raise OddsmithError(
                     f"The recipe's feature {feature.name} reads labels, so it needs the fit's own "
                     "target and delay. Give the same --label-delay, or correct the recipe."
                 )
-        reader = LogReader(schema, prepared.target, prepared.classes, needed, prepared.label_delay)
-        if job.whole:
-            even = reader.read(job.whole.even, prepared.spelling, labelled=True)
-            return cls(even, even, reader, prepared, job, _on_disk(reader, prepared, job, cleanup))
-        log = events = reader.read(frame, prepared.spelling, labelled=True)
-        if job.unlabelled is not None:
-            with job.unlabelled.blamed() as later:
-                log, _ = reader.merge([events, reader.read(later, job.spelling, labelled=False)])
-        return cls(log, events, reader, prepared, job)
+        reader = LogReader(schema, request.target, data.classes, needed, request.label_delay)
+        if given.population:
+            even = reader.read(given.population.even, data.spelling, labelled=True)
+            return cls(even, even, reader, data, recipe, run, _on_disk(reader, data, run, cleanup))
+        log = events = reader.read(given.frame, data.spelling, labelled=True)
+        if given.unlabelled is not None:
+            with given.unlabelled.blamed() as later:
+                log, _ = reader.merge(
+                    [events, reader.read(later, request.spelling, labelled=False)]
+                )
+        return cls(log, events, reader, data, recipe, run)
 
     def columns(
         self, specs: Sequence[Any], rows: Array, labels_before: int | None = None
@@ -87,20 +90,20 @@ class EventLog:
         """Those rows' features. Rows from `labels_before` on lose their labels, as if scored."""
         if not specs:
             return {}
-        history = History(list(specs), self.job.recipe.events.ties)
+        history = History(list(specs), self.recipe.events.ties)
         forget = self._stale_from(labels_before)
-        if self.disk and self.job.whole:
+        if self.disk and self.data.given.population:
             evaluate = partial(history_values, history, self.reader, False, forget)
-            fetch = self.disk.compute(specs, evaluate, 0, self.job.whole.rows[rows])
+            fetch = self.disk.compute(specs, evaluate, 0, self.data.given.population.rows[rows])
             values = [column.to_numpy() for column in fetch(slice(0, self.disk.height))]
         else:
             log = self.reader.forgetting(self.log, *forget)
-            values = history.values(log, self.reader.time, rows, self.job.threads)
+            values = history.values(log, self.reader.time, rows, self.run.threads)
         return dict(zip(history.features, values, strict=True))
 
     def _stale_from(self, tick: int | None) -> tuple[int | None, int]:
         """As if the log ended at that tick, with its labels drawn as long after as they were."""
-        timeline, as_of = self.prepared.timeline, self.prepared.as_of
+        timeline, as_of = self.data.every.timeline, self.data.as_of
         if tick is None or timeline is None or as_of is None:
             return None, NEVER
         drawn = tick + max(as_of - int(timeline.ticks.max()), 0)
@@ -115,45 +118,47 @@ class EventLog:
 
     def survey(self) -> Survey:
         """Of the rows that the fit may use, so that a test period shapes nothing."""
-        log, end = self.events, self.prepared.test_start
+        log, end = self.events, self.data.test_start
         if end is not None:
             log = log.filter(Clock.of(log.get_column(self.reader.time)).ticks < end)
-        survey = Survey.of(log, self.reader.time, self.prepared.entities)
-        stands_for = self.job.whole.height / self.events.height if self.job.whole else 1
+        survey = Survey.of(log, self.reader.time, self.data.request.entities)
+        stands_for = (
+            self.data.given.population.height / self.events.height
+            if self.data.given.population
+            else 1
+        )
         return replace(survey, rows=round(log.height * stands_for))
 
-    def chosen(
-        self, sample: Dataset, early: Array, deadline: Deadline, notes: list[str]
-    ) -> list[Any]:
+    def chosen(self, sample: Dataset, early: Array, deadline: Deadline) -> list[Any]:
         """The recipe's own features, and the proposed ones that help on the `early` rows.
 
         Those rows come before every validation fold, so the choice cannot flatter the figures.
         """
-        settings, prepared = self.job.recipe.events, self.prepared
-        if not (settings.propose and prepared.entities):
+        settings, request, notes = self.recipe.events, self.data.request, self.run.notes
+        if not (settings.propose and request.entities):
             return list(settings.features)
         survey = self.survey()
         keys = [key for key in survey.promising_keys() if not self.disk or self.disk.fits(key)]
         work = self.disk.height * _SLOWER_ON_DISK if self.disk else self.log.height
-        affordable = deadline.left * self.job.threads / (2 * _SECONDS_FOR_A_KEY * work)
+        affordable = deadline.left * self.run.threads / (2 * _SECONDS_FOR_A_KEY * work)
         if len(keys) > max(1, affordable):
             notes.append(f"Tried {max(1, int(affordable))} of {len(keys)} keys for lack of time.")
             keys = keys[: max(1, int(affordable))]
         kinds = list(settings.propose)
-        if self.job.unlabelled is None and set(kinds) & set(_OF_WHOLE_LOG):
+        if self.data.given.unlabelled is None and set(kinds) & set(_OF_WHOLE_LOG):
             kinds = [kind for kind in kinds if kind not in _OF_WHOLE_LOG]
             notes.append("Whole-log counts were left out: they need the later rows (--unlabelled).")
         context = (
             kinds,
             _amounts(sample, early, self.reader.time),
-            prepared.target,
-            prepared.label_delay,
+            request.target,
+            request.label_delay,
         )
         own = {feature.name for feature in settings.features}
         proposed = {f.name: f for key in keys for f in propose(survey, key, *context)}
         candidates: list[Keyed] = [f for name, f in proposed.items() if name not in own]
 
-        trial = sample.part(_thinned(sample, early, np.random.default_rng([self.job.seed, 2])))
+        trial = sample.take(_thinned(sample, early, np.random.default_rng([self.recipe.seed, 2])))
         timeline = trial.timeline
         assert timeline is not None
         fold = trial_fold(trial, int(timeline.boundaries(np.array([0.65]))[0]))
@@ -165,17 +170,17 @@ class EventLog:
         chosen: dict[str, Keyed] = {one.name: one for one in settings.features}
         # A rate goes on growing stale after the trial ends, so it must show more.
         z = {f: 4.0 if isinstance(by_name[f.name], Labelled) else 2.0 for f in columns}
-        helpful = helpful_numbers(trial, fold, columns, self.job.seed, deadline, z)
+        helpful = helpful_numbers(trial, fold, columns, self.recipe.seed, deadline, z)
         for best in islice(helpful, settings.keep):
             for one in (by_name[best.name], *companions(survey, by_name[best.name])):
                 chosen.setdefault(one.name, one)
         return list(chosen.values())[: len(own) + settings.keep]
 
     def embeddings(
-        self, schema: Schema, seconds: float, notes: list[str]
+        self, schema: Schema, seconds: float
     ) -> tuple[list[Embedding], list[LevelVectors]]:
         """Those of the recipe's embeddings whose columns exist and that fit in the seconds."""
-        wanted = self.job.recipe.events.embeddings
+        wanted = self.recipe.events.embeddings
         if not wanted:
             return [], []
         levels = [column for column in schema.modelled if column.kind == "level"]
@@ -193,7 +198,7 @@ class EventLog:
             if rough_seconds(one, rows, sizes[by_name[one.columns[0]]]) > seconds
         ]
         if slow:
-            notes.append(
+            self.run.notes.append(
                 f"Embeddings left out for lack of time: {', '.join(one.method for one in slow)}."
             )
         wanted = [one for one in wanted if one not in slow]
@@ -204,34 +209,35 @@ class EventLog:
 
         def fitted(one: Embedding) -> LevelVectors:
             columns = [by_name[column] for column in one.columns]
-            vectors = LevelVectors.fit(table, list(map(names.index, columns)), one, self.job.seed)
+            vectors = LevelVectors.fit(
+                table, list(map(names.index, columns)), one, self.recipe.seed
+            )
             return replace(vectors, columns=list(map(whole.index, columns)))
 
-        return wanted, each(fitted, wanted, self.job.threads)
+        return wanted, each(fitted, wanted, self.run.threads)
 
 
-def _on_disk(reader: LogReader, prepared: Prepared, job: Job, cleanup: ExitStack) -> DiskLogs:
-    if not (job.whole and job.whole.pieces):
+def _on_disk(reader: LogReader, data: TrainingData, run: Run, cleanup: ExitStack) -> DiskLogs:
+    whole, later = data.given.population, data.given.unlabelled
+    if not (whole and whole.pieces):
         raise DataError("this log is too large to hold in memory. Save it as Parquet, and rerun.")
-    logs = [Log(job.whole.pieces, partial(reader.read, spelling=prepared.spelling, labelled=True))]
-    if job.unlabelled is not None:
+    logs = [Log(whole.pieces, partial(reader.read, spelling=data.spelling, labelled=True))]
+    if later is not None:
         logs.append(
-            Log([job.unlabelled], partial(reader.read, spelling=job.spelling, labelled=False))
+            Log([later], partial(reader.read, spelling=data.request.spelling, labelled=False))
         )
     folder = cleanup.enter_context(
-        scratch_folder(getattr(job.whole.pieces[0], "path", None) if job.cluster else None)
+        scratch_folder(getattr(whole.pieces[0], "path", None) if run.cluster else None)
     )
-    return DiskLogs(logs, folder, job.cluster or job.threads)
+    return DiskLogs(logs, folder, run.workers)
 
 
-def duplicate_notes(prepared: Prepared) -> list[str]:
+def duplicate_notes(data: TrainingData) -> list[str]:
     told = [
-        c
-        for c in prepared.frame.head(_CHECKED_ROWS)
-        if prepared.kinds[c.name] not in ("id", "ignored")
+        c for c in data.typed.head(_CHECKED_ROWS) if data.kinds[c.name] not in ("id", "ignored")
     ]
-    labels = as_column(prepared.labels[:_CHECKED_ROWS], prepared.target)
-    order = duplicate_order(pl.DataFrame([*told, labels]), prepared.target)
+    labels = as_column(data.every.labels[:_CHECKED_ROWS], data.request.target)
+    order = duplicate_order(pl.DataFrame([*told, labels]), data.request.target)
     if not order.leaks:
         return []
     return [

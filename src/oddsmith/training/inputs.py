@@ -1,100 +1,116 @@
 """From the user's rows to a dataset: typed columns, labels, weights, groups and times."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.conversion import amounts
-from oddsmith.data.files import (
-    TooLargeError,
-    parquet_pieces,
-    read_pieces,
-    read_source,
-    with_natural_labels,
-)
+from oddsmith.data.conversion import weights_in
+from oddsmith.data.dataset import FEWEST_OF_A_CLASS, Dataset
 from oddsmith.data.frames import find_column, find_columns, require_column
 from oddsmith.data.identifiers import names_people
 from oddsmith.data.infer import typed
 from oddsmith.data.labels import UNLABELLED, Classes, find_classes
-from oddsmith.data.large import drawn_rows
+from oddsmith.data.large import Population
 from oddsmith.data.levels import group_numbers
 from oddsmith.data.references import reference_kinds
 from oddsmith.data.schema import Column, Schema
-from oddsmith.data.source import Reading, Source
+from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
 from oddsmith.data.timeline import Timeline
 from oddsmith.data.times import NEVER
 from oddsmith.decisions.rules import parse_rule
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.execution.run import Run
+from oddsmith.model.request import Request
 from oddsmith.recipes.durations import delay_parts, seconds
 from oddsmith.recipes.schema import Sampling
-from oddsmith.training.checkpoint import drawn_before, save_drawn
-from oddsmith.training.job import Job
+from oddsmith.training.leaks import repeated_rows
 
-FEWEST_OF_A_CLASS = 3
 MOST_COLUMNS = 20_000
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """Every row of the input.
+class Input:
+    """`weights` and `groups` came beside the frame, and take the place of the request's columns.
 
-    `usable` marks rows with a label and a weight above 0 that may be learnt from, and `tested`
-    those that are held for the out-of-time test, which starts at the tick `test_start`. Labels
-    that could not be known at the tick `as_of` count as missing, and `immature` has their
-    rows for each class. Options settled the kinds of the columns `declared`.
+    `screened` rows are references that someone chose to read. `population` says what the rows were
+    drawn from, if they are not all there are. A recipe that looks ahead also reads `unlabelled`.
     """
 
     frame: pl.DataFrame
+    weights: pl.Series | None = None
+    groups: pl.Series | None = None
+    screened: bool = False
+    population: Population | None = None
+    unlabelled: Source | None = None
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Every row of the input, typed. The `request` has each column's own name.
+
+    Labels that could not be known at the tick `as_of` count as missing, and `immature` has their
+    rows for each class. In `train`, only the rows that may be learnt from have labels; those from
+    the tick `test_start` on are held for the out-of-time test.
+    """
+
+    given: Input
+    request: Request
+    typed: pl.DataFrame
     kinds: dict[str, Kind]
     spelling: Spelling
-    target: str
     classes: Classes
-    labels: Array
-    weights: Array | None
-    groups: Array | None
-    usable: Array
-    time: str | None = None
-    entities: Sequence[str] = ()
-    timeline: Timeline | None = None
-    label_delay: str | None = None
-    test_start: int | None = None
-    as_of: int | None = None
-    immature: Sequence[Array] = (np.zeros(0, int),) * 2
-    trends: dict[str, int] = field(default_factory=dict)
-    declared: Collection[str] = ()
+    every: Dataset
+    train: Dataset
+    test_start: int | None
+    as_of: int | None
+    immature: Sequence[Array]
 
     @property
     def later(self) -> Array:
         """Rows of the test period."""
-        if self.timeline is None or self.test_start is None:
-            return np.zeros(len(self.labels), bool)
-        return self.timeline.ticks >= self.test_start
+        if self.every.timeline is None or self.test_start is None:
+            return np.zeros(len(self.every), bool)
+        return self.every.timeline.ticks >= self.test_start
 
     @property
-    def tested(self) -> Array:
-        counted = self.later & (self.labels != UNLABELLED)
-        return counted if self.weights is None else counted & (self.weights > 0)
+    def test(self) -> Dataset:
+        return self.every.labelled_only(self.later & (self.every.weights > 0))
 
-    def schema(self, rows: Array) -> Schema:
-        """Levels are those of `rows`."""
-        columns = [
-            Column.of_levels(
-                self.frame.get_column(name).gather(rows),
-                name in self.entities,
-                name in self.declared,
+    def sample(
+        self, sampling: Sampling, run: Run, rng: np.random.Generator
+    ) -> tuple[Schema, Dataset]:
+        """The rows to learn from, parsed. Without the user's groups, a row's copies make one."""
+        counts = self.train.counts
+        shares = [sampling.majority, sampling.minority][:: 1 if counts[0] >= counts[1] else -1]
+        sample = self.train.sample(np.maximum((counts * shares).round(), FEWEST_OF_A_CLASS), rng)
+        if sample.kept.min() < 1:
+            run.notes.append(
+                f"Sampled {sample.kept[0]:.1%} of the negatives and {sample.kept[1]:.1%} of the "
+                f"positives{' to fit in memory' * bool(self.given.population)}; probabilities and "
+                "figures are corrected for that."
             )
+        schema = self._schema(sample.rows)
+        table = schema.encode(self.typed, sample.rows, run.threads)
+        sample = replace(sample, table=table, weights=sample.weights / sample.weights.mean())
+        return schema, replace(
+            sample, groups=repeated_rows(sample)
+        ) if sample.groups is None else sample
+
+    def _schema(self, rows: Array) -> Schema:
+        request = self.request
+        declared = {*find_columns(self.typed, request.types).values(), *request.entities}
+        columns = [
+            Column.of_levels(self.typed[rows, name], name in request.entities, name in declared)
             if kind == "level"
-            else Column(name, kind, trend=self.trends.get(name, 0))
+            else Column(name, kind, trend=request.monotone.get(name, 0))
             for name, kind in self.kinds.items()
         ]
-        schema = Schema(columns, self.spelling, self.time)
+        schema = Schema(columns, self.spelling, request.time)
         if not schema.modelled:
             raise DataError(
                 "no column is left to learn from: each is an identifier, empty or ignored. "
@@ -103,214 +119,170 @@ class Prepared:
         return schema
 
 
-def prepare(frame: pl.DataFrame, job: Job) -> Prepared:
+def training_data(given: Input, request: Request) -> TrainingData:
+    frame = given.frame
     if frame.width > MOST_COLUMNS:
         raise DataError(f"there are {frame.width:,} columns. Keep at most {MOST_COLUMNS:,}.")
-    target = require_column(frame, job.target, "the target")
-    others, kinds, spelling = typed_inputs(frame, job)
-    asked = find_columns(others, [*job.types, *job.entities])
-    declared = set(filter(None, asked.values()))
-    classes = find_classes(target, job.positive)
-    labels = classes.encode(target)
-
-    usable, weights, groups = labels != UNLABELLED, None, None
-    if job.weight:
-        weights = amounts(require_column(frame, job.weight, "--weight"), "weight", spelling)
-        if not weights.any():
-            raise DataError("every weight is zero. Give some rows a weight above 0.", job.weight)
-        usable &= weights > 0
-    if job.group:
-        groups = group_numbers(require_column(frame, job.group, "--group"))
-    prepared = Prepared(
-        others, kinds, spelling, target.name, classes, labels, weights, groups, usable
+    if given.unlabelled is not None and not (request.recipe.events.lookahead and request.time):
+        raise OddsmithError(
+            f"--unlabelled is for recipes that look ahead, and {request.recipe.name} does not. "
+            "Leave it out, or use --recipe click-fraud."
+        )
+    others, kinds, spelling = typed_inputs(given, request)
+    request = _with_own_names(request, frame, kinds)
+    classes = find_classes(target := frame.get_column(request.target), request.positive)
+    weights, groups = given.weights, given.groups
+    if weights is None and request.weight:
+        weights = require_column(frame, request.weight, "--weight")
+    if groups is None and request.group:
+        groups = require_column(frame, request.group, "--group")
+    every = Dataset.of(
+        classes.encode(target),
+        None if weights is None else weights_in(weights, spelling),
+        None if groups is None else group_numbers(groups),
     )
-    prepared = replace(prepared, trends=_trends(others, kinds, job), declared=declared)
-    if job.time:
-        prepared = _in_time(prepared, require_column(others, job.time, "--time"), job)
-    for label, code in ((classes.positive, 1), (classes.negative, 0)):
-        _require_enough(label, prepared.usable & (prepared.labels == code), groups, target.name)
-    return prepared
+    every = replace(every, kept=given.population.kept) if given.population else every
+    usable, start, as_of = every.weights > 0, None, None
+    immature: Sequence[Array] = [np.zeros(0, int)] * 2
+    if request.time:
+        every, as_of, immature = _matured(every, others, request, spelling)
+        usable, start = _before_test(every, request, spelling)
+    train = every.labelled_only(usable)
+    data = TrainingData(
+        given, request, others, kinds, spelling, classes, every, train, start, as_of, immature
+    )
+    _require_enough(data)
+    return data
 
 
-def typed_inputs(frame: pl.DataFrame, job: Job) -> tuple[pl.DataFrame, dict[str, Kind], Spelling]:
-    target = require_column(frame, job.target, "the target").name
-    others = pl.DataFrame([c for c in frame if c.name not in (target, *job.supplied)])
-    time = require_column(others, job.time, "--time").name if job.time else None
-    amounts_in = [job.weight, *parse_rule(job.rule or job.recipe.rule).cost_columns]
+def typed_inputs(given: Input, request: Request) -> tuple[pl.DataFrame, dict[str, Kind], Spelling]:
+    target = require_column(given.frame, request.target, "the target").name
+    others = pl.DataFrame([column for column in given.frame if column.name != target])
+    time = require_column(others, request.time, "--time").name if request.time else None
+    amounts_in = [request.weight, *parse_rule(request.rule or request.recipe.rule).cost_columns]
     unmodelled: dict[str | None, Kind] = dict.fromkeys(amounts_in, "number")
-    unmodelled[delay_parts(job.label_delay)[0] if job.label_delay else None] = "date"
+    unmodelled[delay_parts(request.label_delay)[0] if request.label_delay else None] = "date"
     also = {found: kind for n, kind in unmodelled.items() if (found := find_column(others, n))}
-    return typed(others, _declared(others, job), job.spelling, time, also)
+    return typed(others, _declared(others, given, request), request.spelling, time, also)
 
 
-def _trends(frame: pl.DataFrame, kinds: dict[str, Kind], job: Job) -> dict[str, int]:
-    trends = {require_column(frame, n, "--monotone").name: t for n, t in job.monotone.items()}
-    for name in trends:
-        if kinds[name] != "number":
-            raise DataError(
-                f"--monotone needs a number, and this was taken for {kinds[name]}. If it is a "
-                f"number, add --type {name}:number.",
-                name,
-            )
-    return trends
-
-
-def _declared(frame: pl.DataFrame, job: Job) -> dict[str, Kind]:
+def _declared(frame: pl.DataFrame, given: Input, request: Request) -> dict[str, Kind]:
     """The kinds that options settle. Of two for one column, the later holds."""
     named: list[tuple[str | None, str, Kind]] = [
-        (name, "", kind) for name, kind in reference_kinds(frame.columns, job.screened).items()
+        (name, "", kind) for name, kind in reference_kinds(frame.columns, given.screened).items()
     ]
-    for name in job.entities:
+    for name in request.entities:
         values = require_column(frame, name, "--entities")
-        is_private = not job.recipe.events.keeps_entities and names_people(values)
+        is_private = not request.recipe.events.keeps_entities and names_people(values)
         named.append((name, "--entities", "entity" if is_private else "level"))
-    named += [(name, "--type", kind) for name, kind in job.types.items()]
-    named += [(name, "--ignore", "ignored") for name in job.ignore]
-    named += [(job.group, "--group", "ignored"), (job.weight, "--weight", "ignored")]
-    arrival = delay_parts(job.label_delay)[0] if job.label_delay else None
+    named += [(name, "--type", kind) for name, kind in request.types.items()]
+    named += [(name, "--ignore", "ignored") for name in request.ignore]
+    named += [(request.group, "--group", "ignored"), (request.weight, "--weight", "ignored")]
+    arrival = delay_parts(request.label_delay)[0] if request.label_delay else None
     named += [(arrival, "--label-delay, which is no duration like 1d either", "ignored")]
     kinds = {
         require_column(frame, name, option).name: kind
         for name, option, kind in named
-        if name and name not in (job.target, *job.supplied)
+        if name and name != request.target
     }
-    time = job.time and require_column(frame, job.time, "--time").name
+    time = request.time and require_column(frame, request.time, "--time").name
     return kinds | {time: "date"} if time and kinds.get(time) != "ignored" else kinds
 
 
-def _in_time(prepared: Prepared, times: pl.Series, job: Job) -> Prepared:
-    frame, delay, start = prepared.frame, job.label_delay, None
-    column, duration = delay_parts(delay or "0s")
-    if column:
-        column = require_column(frame, column, "--label-delay").name
-        delay = ",".join(filter(None, [column, duration]))
-    timeline = Timeline.of(times, frame, prepared.labels, delay or "0s", prepared.spelling)
-    prepared = _matured(prepared, timeline, job, by_arrival=duration is None)
-    usable = prepared.usable
-    end = int(timeline.ticks[usable].max(initial=timeline.ticks.min()))
-    if job.test_from is not None:
-        start = end = timeline.clock.tick_of(job.test_from, prepared.spelling, "--test-from")
-        usable = usable & timeline.known_before(start)
-    if recent := job.recipe.forward.recent:
-        usable = usable & (timeline.ticks >= end - timeline.clock.span(seconds(recent)))
-    entities = [require_column(frame, name, "--entities").name for name in job.entities]
-    prepared = replace(
-        prepared,
-        usable=usable,
-        time=times.name,
-        entities=list(dict.fromkeys(entities)),
-        timeline=timeline,
-        label_delay=delay,
-        test_start=start,
-    )
-    for side, rows in (("before", usable), ("from", prepared.tested)) if start is not None else ():
-        if len(np.unique(prepared.labels[rows])) < 2:
-            first, last = (timeline.clock.written(f(timeline.ticks)) for f in (np.min, np.max))
+def _with_own_names(request: Request, frame: pl.DataFrame, kinds: dict[str, Kind]) -> Request:
+    """The user may have written them in another letter case."""
+
+    def own(name: str, option: str) -> str:
+        return require_column(frame, name, option).name
+
+    monotone = {own(name, "--monotone"): int(trend) for name, trend in request.monotone.items()}
+    for name in monotone:
+        if (kind := kinds.get(name, "the target")) != "number":
             raise DataError(
-                f"the rows {side} --test-from {job.test_from} do not hold both classes. Choose a "
-                f"time well inside {first} to {last}."
-                + " Rows too young for their labels do not count: see --labels-as-of."
-                * any(map(len, prepared.immature)),
-                times.name,
+                f"--monotone needs a number, and this was taken for {kind}. If it is a "
+                f"number, add --type {name}:number.",
+                name,
             )
-    return prepared
+    delay = request.label_delay
+    if delay and (column := delay_parts(delay)[0]):
+        delay = ",".join(filter(None, [own(column, "--label-delay"), delay_parts(delay)[1]]))
+    return replace(
+        request,
+        target=own(request.target, "the target"),
+        time=request.time and own(request.time, "--time"),
+        entities=list(dict.fromkeys(own(name, "--entities") for name in request.entities)),
+        trust=[own(name, "--trust") for name in request.trust],
+        monotone=monotone,
+        label_delay=delay,
+    )
 
 
-def _matured(prepared: Prepared, timeline: Timeline, job: Job, by_arrival: bool) -> Prepared:
-    """Without the labels of rows that were too young when the labels were drawn.
+def _matured(
+    every: Dataset, frame: pl.DataFrame, request: Request, spelling: Spelling
+) -> tuple[Dataset, int, list[Array]]:
+    """In time, and without the labels of rows that were too young when the labels were drawn.
 
     Early positives go too: with them alone, the rate would be too high.
     """
+    delay, labelled = request.label_delay or "0s", every.labels != UNLABELLED
+    timeline = Timeline.of(
+        frame.get_column(str(request.time)), frame, every.labels, delay, spelling
+    )
     clock, arrivals, as_of = timeline.clock, timeline.arrivals, int(timeline.ticks.max())
-    if job.labels_as_of is not None:
-        as_of = clock.tick_of(job.labels_as_of, prepared.spelling, "--labels-as-of")
-    elif by_arrival and arrivals is not None:
-        as_of = int(arrivals[(arrivals != NEVER) & prepared.usable].max(initial=as_of))
+    known, counted = timeline, labelled & (every.weights > 0)
+    if request.labels_as_of is not None:
+        as_of = clock.tick_of(request.labels_as_of, spelling, "--labels-as-of")
+    elif arrivals is not None and delay_parts(delay)[1] is None:
+        as_of = int(arrivals[(arrivals != NEVER) & counted].max(initial=as_of))
     else:
-        timeline = replace(timeline, arrivals=None)  # A label that is in the file has arrived.
-    immature = (prepared.labels != UNLABELLED) & ~timeline.known_by(as_of)
-    labels = np.where(immature, np.int8(UNLABELLED), prepared.labels)
-    usable = prepared.usable & ~immature
-    if immature.any() and np.bincount(labels[usable], minlength=2).min() < FEWEST_OF_A_CLASS:
+        known = replace(timeline, arrivals=None)  # A label that is in the file has arrived.
+    young = labelled & ~known.known_by(as_of)
+    if young.any() and every.labelled_only(counted & ~young).counts.min() < FEWEST_OF_A_CLASS:
         raise DataError(
-            f"{np.count_nonzero(immature):,} of {len(labels):,} rows were too young to have their "
+            f"{np.count_nonzero(young):,} of {len(every):,} rows were too young to have their "
             f"labels on {clock.written(as_of)}, which leaves too few. If the labels were drawn "
             "later, say when with --labels-as-of; or give a longer log.",
-            job.time,
+            request.time,
         )
-    young = [np.flatnonzero(immature & (prepared.labels == label)) for label in (0, 1)]
-    return replace(prepared, labels=labels, usable=usable, as_of=as_of, immature=young)
+    immature = [np.flatnonzero(young & (every.labels == label)) for label in (0, 1)]
+    return replace(every.labelled_only(~young), timeline=timeline), as_of, immature
 
 
-def _require_enough(label: object, rows: Array, groups: Array | None, target: str) -> None:
-    count = int(np.count_nonzero(rows)) if groups is None else len(np.unique(groups[rows]))
-    if count < FEWEST_OF_A_CLASS:
-        unit = "row" if groups is None else "group"
-        raise DataError(
-            f"class {label!r} has only {count} {unit}{'s' * (count != 1)}, too few for the "
-            f"validation folds. Add {unit}s: it takes at least {FEWEST_OF_A_CLASS} of each class, "
-            "and dozens to learn much.",
-            target,
-        )
+def _before_test(every: Dataset, request: Request, spelling: Spelling) -> tuple[Array, int | None]:
+    """The rows that may be learnt from, and the tick at which any test starts."""
+    timeline, start = every.timeline, None
+    assert timeline
+    usable = (every.labels != UNLABELLED) & (every.weights > 0)
+    end = int(timeline.ticks[usable].max(initial=timeline.ticks.min()))
+    if request.test_from is not None:
+        start = end = timeline.clock.tick_of(request.test_from, spelling, "--test-from")
+        usable &= timeline.known_before(start)
+    if recent := request.recipe.forward.recent:
+        usable &= timeline.ticks >= end - timeline.clock.span(seconds(recent))
+    return usable, start
 
 
-def rows_for(job: Job, paths: Sequence[Path], reading: Reading) -> tuple[Source, Job]:
-    """All the rows if they fit in memory, and otherwise a draw of them that the job knows about.
-
-    A plan, and a fit that is resumed, draw the rows that they drew before.
-    """
-    named = [job.target, job.group, job.time, *job.entities, *job.types]
-    reading, recipe = reading.parsing(named, but=True).needing(job.ignore, but=True), job.recipe
-    earlier = recipe.sampling.drawn or drawn_before(job, paths)
-    if earlier is None:
-        try:
-            return readable(read_source(paths, reading, job.target), job, reading)
-        except TooLargeError as error:
-            if recipe.plan and not recipe.sampling.adapt:
-                error.problem = (
-                    "this plan drew on every row, and they do not fit in this machine's memory. "
-                    "Give it more (see ODDSMITH_MEMORY), or fit the recipe anew."
+def _require_enough(data: TrainingData) -> None:
+    request, train, classes = data.request, data.train, data.classes
+    if data.test_start is not None and (timeline := train.timeline):
+        for side, rows in (("before", train), ("from", data.test)):
+            if not rows.counts.all():
+                first, last = (timeline.clock.written(f(timeline.ticks)) for f in (np.min, np.max))
+                young = " Rows too young for their labels do not count: see --labels-as-of."
+                raise DataError(
+                    f"the rows {side} --test-from {request.test_from} do not hold both classes. "
+                    f"Choose a time well inside {first} to {last}."
+                    + young
+                    * any(map(len, data.immature)),
+                    request.time,
                 )
-                raise
-    job.progress("Drawing as many rows as fit in memory")
-    pieces = partial(read_pieces, paths, reading)
-    source, whole, drawn = drawn_rows(pieces, job.target, job.positive, job.seed, earlier)
-    save_drawn(job, paths, drawn)
-    whole = replace(whole, pieces=parquet_pieces(paths))
-    job = replace(job, whole=whole, recipe=recipe.with_sampling(drawn=drawn))
-    return readable(with_natural_labels(source, job.target), job, reading)
-
-
-def as_planned(frame: pl.DataFrame, job: Job) -> tuple[pl.DataFrame, Job]:
-    """Of rows that are all in memory, those that a plan drew from its files."""
-    if job.whole or (earlier := job.recipe.sampling.drawn) is None:
-        return frame, job
-    pieces = [Source(frame, [("the rows", frame.height)])]
-    source, whole, _ = drawn_rows(lambda: pieces, job.target, job.positive, job.seed, earlier)
-    return source.frame, replace(job, whole=replace(whole, pieces=pieces))
-
-
-def readable(source: Source, job: Job, reading: Reading) -> tuple[Source, Job]:
-    """Without the rows that the user asked to skip."""
-    sound = source.sound(lambda frame: typed_inputs(frame, job), reading)
-    if job.whole and sound.rows is not None:
-        job = replace(job, whole=replace(job.whole, rows=sound.rows))
-    return sound, job
-
-
-def class_counts(prepared: Prepared) -> Array:
-    return np.array([np.count_nonzero(prepared.usable & (prepared.labels == c)) for c in (0, 1)])
-
-
-def draw(prepared: Prepared, sampling: Sampling, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The drawn rows, and the share drawn of each class."""
-    counts = class_counts(prepared)
-    shares = [sampling.majority, sampling.minority][:: 1 if counts[0] >= counts[1] else -1]
-    drawn = []
-    for label, count, share in zip((0, 1), counts, shares, strict=True):
-        rows = np.flatnonzero(prepared.usable & (prepared.labels == label))
-        size = max(round(count * share), FEWEST_OF_A_CLASS)
-        drawn.append(
-            rows if size >= count else rng.choice(rows, size, replace=False, shuffle=False)
-        )
-    return np.sort(np.concatenate(drawn)), np.array(list(map(len, drawn))) / counts
+    for label, code in ((classes.positive, 1), (classes.negative, 0)):
+        own, unit = train.labels == code, "row" if train.groups is None else "group"
+        count = own.sum() if train.groups is None else len(np.unique(train.groups[own]))
+        if count < FEWEST_OF_A_CLASS:
+            raise DataError(
+                f"class {label!r} has only {count} {unit}{'s' * int(count != 1)}, too few for the "
+                f"validation folds. Add {unit}s: it takes at least {FEWEST_OF_A_CLASS} of each "
+                "class, and dozens to learn much.",
+                request.target,
+            )

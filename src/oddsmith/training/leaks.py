@@ -1,21 +1,22 @@
 """What would flatter validation: a column that gives the label away, copies, and drift."""
 
 import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.dataset import Dataset
+from oddsmith.data.dataset import FEWEST_OF_A_CLASS, Dataset, of_each_class
 from oddsmith.data.infer import dates_in
-from oddsmith.data.table import Feature, Table
+from oddsmith.data.table import Feature, Kind
 from oddsmith.decisions.curve import curve
 from oddsmith.decisions.shares import Confusion
 from oddsmith.decisions.stratified import stratified_folds
 from oddsmith.errors import LeakError, listed
 from oddsmith.features.keys import Groups, scrambled
-from oddsmith.training.inputs import FEWEST_OF_A_CLASS, Prepared
+from oddsmith.model.provenance import row_hashes
 
 # Shares of the log loss. What is recorded after the outcome mostly has one value, or none, for a
 # whole class. A measurement that is honest and strong has no such value, and must explain more.
@@ -34,9 +35,11 @@ _MOST_ROWS = 200_000
 _MOST_COLUMNS = 20
 
 
-def require_no_leak(sample: Dataset, trusted: list[str], seed: int) -> None:
+def require_no_leak(sample: Dataset, trusted: Sequence[str], seed: int) -> None:
     features, rng = sample.table.features, np.random.default_rng([seed, 8])
-    drawn = sample.of_each_class(np.clip(_MOST_CELLS // len(features), 1000, 20_000) // 2, rng)
+    drawn = of_each_class(
+        sample.labels, np.clip(_MOST_CELLS // len(features), 1000, 20_000) // 2, rng
+    )
     rows, counts = np.concatenate(drawn), np.bincount(sample.labels)
     labels = sample.labels[rows]
     judge = _Judge(
@@ -134,7 +137,7 @@ def explained_share(bins: Array, labels: Array, weights: Array, halves: Array) -
     return float(1 - (cells * np.log(rates)).sum() / (cells * np.log(prior)).sum())
 
 
-def repeated_rows(table: Table, hashed: Array, labels: Array) -> Array | None:
+def repeated_rows(sample: Dataset) -> Array | None:
     """Numbers that copies of a row share. A pattern that is simply common is left free.
 
     That is one which the columns' own frequencies explain. Columns that move together make more
@@ -143,6 +146,9 @@ def repeated_rows(table: Table, hashed: Array, labels: Array) -> Array | None:
     """
     from scipy.special import gammainc
 
+    table, labels, hashed = sample.table, sample.labels, row_hashes(sample.table)
+    if sample.timeline:  # A copy has the same time too, also where the time is not modelled.
+        hashed += scrambled(sample.timeline.ticks.astype(float))
     patterns = Groups.of(hashed).of_row
     copies, positives = np.bincount(patterns), np.bincount(patterns, labels)
     repeated = np.flatnonzero(copies > 1)
@@ -177,13 +183,13 @@ def oversampling(numbers: Array, labels: Array) -> float | None:
     return factor if max(factor, 1 / factor) > _NOTICEABLE else None
 
 
-def drift_notes(prepared: Prepared, sample: Dataset) -> list[str]:
+def drift_notes(typed: pl.DataFrame, kinds: Mapping[str, Kind], sample: Dataset) -> list[str]:
     """For the date along which the rate moves most surely. An ignored column counts too."""
-    names = [name for name, kind in prepared.kinds.items() if kind == "date"]
-    names += [name for name, kind in prepared.kinds.items() if kind == "ignored"]
+    names = [name for name, kind in kinds.items() if kind == "date"]
+    names += [name for name, kind in kinds.items() if kind == "ignored"]
     step, found = 1 + len(sample.rows) // _MOST_ROWS, []
-    for name in names[:_MOST_COLUMNS] if prepared.timeline is None else []:
-        dates = dates_in(prepared.frame.get_column(name).gather(sample.rows[::step]))
+    for name in names[:_MOST_COLUMNS] if sample.timeline is None else []:
+        dates = dates_in(typed.get_column(name).gather(sample.rows[::step]))
         if dates is None:
             continue
         rows = step * dates.is_not_null().arg_true().to_numpy().astype(int)

@@ -16,13 +16,14 @@ from oddsmith.data.table import Table
 from oddsmith.execution import spans
 from oddsmith.features.keys import scrambled
 from oddsmith.learners.text_linear import TextWeights
+from oddsmith.model.ensemble import Ensemble
 from oddsmith.model.member import Part
-from oddsmith.model.model import Model
+from oddsmith.model.pipeline import Pipeline
 from oddsmith.model.provenance import row_hashes
-from oddsmith.model.stack import Stack
 from oddsmith.training.cross_validation import Fitting, TrainedMember
 from oddsmith.training.folds import in_hours
-from oddsmith.training.pipeline import Groundwork
+from oddsmith.training.inputs import TrainingData
+from oddsmith.training.pipeline import Pipelines
 from oddsmith.training.stack import Calibration
 
 _SWAPPED = 0.3
@@ -63,10 +64,9 @@ class Alignment:
         return log_odds + np.interp(log_odds, self.knots, self.shifts)
 
 
-def parts_in(model: Model, fits: list[Fitting]) -> list[Part]:
-    """The predictors, with their inputs found among the model's."""
-    blocks = model.text.blocks if model.text else []
-    place = {f: n for features in (model.features, blocks) for n, f in enumerate(features)}
+def parts_in(pipeline: Pipeline, fits: list[Fitting]) -> list[Part]:
+    """The predictors, with their inputs found among the pipeline's."""
+    place = {f: n for own in (pipeline.features, pipeline.blocks) for n, f in enumerate(own)}
     parts = [
         Part(np.array([place[f] for f in inputs]), one, offset) for inputs, one, offset in fits
     ]
@@ -77,57 +77,59 @@ def parts_in(model: Model, fits: list[Fitting]) -> list[Part]:
 
 
 def fold_model(
-    model: Model,
+    model: Ensemble,
     trained: list[TrainedMember],
-    ground: Groundwork,
+    pipelines: Pipelines,
     number: int,
     unseen: Array | None = None,
-) -> Model:
-    """The model as one fold has it, with that fold's predictors and encodings."""
-    data = ground.folds[number]
+) -> Ensemble:
+    """As one fold has it, with its predictors, and encodings that lack the rows `unseen`."""
+    data = pipelines.folds[number]
     sources = data.fold.train if unseen is None else np.setdiff1d(data.fold.train, unseen)
-    own = replace(model, encodings=ground.maker.for_scoring([data], sources))
+    pipeline = pipelines.of([data], sources)
     members = [
-        replace(member, parts=parts_in(own, one.of_fold(number)) if member.parts else [])
+        replace(member, parts=parts_in(pipeline, one.of_fold(number)) if member.parts else [])
         for member, one in zip(model.members, trained, strict=True)
     ]
-    return replace(own, members=members)
+    return Ensemble(pipeline, members, model.stack)
 
 
-def made_up_rows(ground: Groundwork) -> int:
+def made_up_rows(pipelines: Pipelines) -> int:
     """It depends on the sample alone, so that a plan repeats it."""
-    rows, width = ground.sample.table.values.shape
+    rows, width = pipelines.sample.table.values.shape
     return int(min(np.clip(rows // 4, _FEWEST_ROWS, _MOST_ROWS), max(500, _MOST_CELLS // width)))
 
 
 def alignments(
-    model: Model, trained: list[TrainedMember], ground: Groundwork, seed: int, threads: int
+    model: Ensemble, trained: list[TrainedMember], pipelines: Pipelines, threads: int
 ) -> list[Alignment]:
     """One for each fold that validates. The `model`'s stack is not calibrated yet."""
-    folds = [data.fold for data in ground.folds if len(data.fold.valid)]
-    forward, rng = ground.sample.timeline is not None, np.random.default_rng([seed, 11])
+    folds = [data.fold for data in pipelines.folds if len(data.fold.valid)]
+    forward, rng = (
+        pipelines.sample.timeline is not None,
+        np.random.default_rng([pipelines.encoder.seed, 11]),
+    )
     # A text's terms cannot be made up, and on its own rows a mean of folds only seems steadier.
-    if not model.stack.weights.any() or (model.text and model.text.blocks and not forward):
+    if not model.stack.weights.any() or (model.pipeline.blocks and not forward):
         return [Alignment(np.zeros(1), np.zeros(1))] * len(folds)
-    every, unseen = np.arange(len(ground.sample.labels)), None
+    every, unseen = np.arange(len(pipelines.sample.labels)), None
     among = folds[0].train if forward else every
-    if forward and model.encodings:
+    if forward and len(model.pipeline.steps) > len(pipelines.shared.steps):
         # Encodings that know a row put it where no later row is, and there two fits may disagree.
-        among = unseen = among[np.argsort(ground.sample.labels[among], kind="stable")[::-4]]
-        encodings = ground.maker.for_scoring(ground.folds, np.setdiff1d(every, unseen))
-        model = replace(model, encodings=encodings)
-    table, rows, weights = _made_up(model, ground, among, rng)
+        among = unseen = among[np.argsort(pipelines.sample.labels[among], kind="stable")[::-4]]
+        model = replace(model, pipeline=pipelines.of(pipelines.folds, np.setdiff1d(every, unseen)))
+    table, rows, weights = _made_up(model, pipelines, among, rng)
     final = logit(model.scored(table, threads))
 
     def by_fold(number: int, places: Array | slice) -> Array:
-        own = fold_model(model, trained, ground, number, unseen)
+        own = fold_model(model, trained, pipelines, number, unseen)
         return logit(own.scored(table.part(places), threads))
 
     if forward:
         return [Alignment.of(by_fold(n, slice(None)), final, weights) for n in range(len(folds))]
     # Each row goes to one fold of each repeat. The next fold has learnt from it, as the mean has.
     total, times = np.zeros((2, len(rows)))
-    per_repeat = max(len(folds) // model.plan.validation.repeats, 1)
+    per_repeat = max(len(folds) // pipelines.encoder.recipe.validation.repeats, 1)
     for number, fold in enumerate(folds):
         following = number - number % per_repeat + (number + 1) % per_repeat
         places = np.flatnonzero(np.isin(rows, fold.valid) | (len(folds) == 1))
@@ -140,19 +142,19 @@ def alignments(
 
 
 def _made_up(
-    model: Model, ground: Groundwork, among: Array, rng: np.random.Generator
+    model: Ensemble, pipelines: Pipelines, among: Array, rng: np.random.Generator
 ) -> tuple[Table, Array, Array]:
     """Training rows with some values from another row, so that no model knows them by heart.
 
     Also their places and weights. A third are of the rarer class, to fill its end of the ranking.
     """
-    sample, count = ground.sample, made_up_rows(ground)
+    sample, count = pipelines.sample, made_up_rows(pipelines)
     weights, labels = sample.population_weights[among], sample.labels[among]
     usual = weights / weights.sum()
     chances = (usual + usual / np.bincount(labels, usual)[labels]) / 3
     chances /= chances.sum()
     own, other = (rng.choice(len(among), count, p=p) for p in (chances, usual))
-    table = model.before_derivations(sample.table, among[own])
+    table = model.pipeline.before_derivations(sample.table, among[own])
     swapped = rng.random(table.values.shape) < _SWAPPED
     swapped[np.arange(count), rng.integers(swapped.shape[1], size=count)] = True
     values = np.where(swapped, sample.table.values[among[other], : swapped.shape[1]], table.values)
@@ -160,66 +162,70 @@ def _made_up(
 
 
 def every_row(
-    model: Model,
+    model: Ensemble,
     trained: list[TrainedMember],
-    ground: Groundwork,
-    validated: Array,
-    blend: Stack,
+    pipelines: Pipelines,
+    data: TrainingData,
     aligned: list[Alignment],
     calibration: Calibration,
     threads: int,
 ) -> Array:
-    """NaN for rows that no fold validates, such as those before the first forward fold."""
-    prepared, uncalibrated = ground.prepared, replace(model, stack=blend)
-    total, times = np.zeros((2, len(prepared.labels)))
-    for number, rows in _unsampled(model, ground):
-        own = fold_model(uncalibrated, trained, ground, number)
-        scored = own.probabilities(ground.rows_at(rows, ground.folds[number].fold.start), threads)
+    """Probabilities of the rows outside the sample, from the uncalibrated `model`; else NaN.
+
+    Each is scored by the fold that would have validated it. The final model is steadier than any
+    one fold's, so scoring negatives by it and positives by a fold would flatter every cut.
+    """
+    total, times = np.zeros((2, len(data.every)))
+    for number, rows in _unsampled(data, pipelines):
+        own = fold_model(model, trained, pipelines, number)
+        scored = own.probabilities(
+            pipelines.rows_at(rows, pipelines.folds[number].fold.start), threads
+        )
         total[rows] += aligned[number](logit(scored))
         times[rows] += 1
     probabilities = np.full(len(total), np.nan)
     probabilities[times > 0] = sigmoid(calibration(total[times > 0] / times[times > 0]))
-    if len(later := np.flatnonzero(prepared.later)):
-        scored = model.probabilities(ground.rows_at(later, prepared.test_start), threads)
+    if len(later := np.flatnonzero(data.later)):
+        final = replace(model, stack=calibration.after(model.stack))
+        scored = final.probabilities(pipelines.rows_at(later, data.test_start), threads)
         probabilities[later] = scored
-    probabilities[ground.sample.rows[validated]] = model.validation.probabilities
     return probabilities
 
 
-def _unsampled(model: Model, ground: Groundwork) -> Iterator[tuple[int, Array]]:
+def _unsampled(data: TrainingData, pipelines: Pipelines) -> Iterator[tuple[int, Array]]:
     """Each fold's number, and the rows outside the sample that are its to score."""
-    prepared, sample, hours = ground.prepared, ground.sample, model.plan.forward.hours
-    outside, timeline = ~prepared.later, prepared.timeline
+    sample, hours = pipelines.sample, pipelines.encoder.recipe.forward.hours
+    outside, timeline = ~data.later, data.every.timeline
     outside[sample.rows] = False
     if timeline and hours is not None:
         outside &= in_hours(timeline, hours)
     if not len(rows := np.flatnonzero(outside)):
         return
-    twins = None if timeline else _twins(ground, rows)
-    for number, fold in enumerate(data.fold for data in ground.folds):
+    twins = None if timeline else _twins(data, pipelines, rows)
+    for number, fold in enumerate(one.fold for one in pipelines.folds):
         if timeline is None:
             inside = np.isin(twins, fold.valid)  # type: ignore[arg-type]
         elif fold.start is None:
             continue
         else:
             inside = (timeline.ticks[rows] >= fold.start) & (timeline.ticks[rows] < fold.end)
-            if (groups := prepared.groups) is not None:
+            if (groups := data.every.groups) is not None:
                 inside &= ~np.isin(groups[rows], groups[sample.rows[fold.train]])
         if inside.any():
             yield number, rows[inside]
 
 
-def _twins(ground: Groundwork, rows: Array) -> Array:
+def _twins(data: TrainingData, pipelines: Pipelines, rows: Array) -> Array:
     """For each row, a sampled one whose folds it shares: of its group, a copy of it, or any."""
-    prepared, sampled = ground.prepared, ground.sample.rows
+    sampled, schema = pipelines.sample.rows, pipelines.shared.schema
 
     def keys(places: Array) -> Array:
-        if prepared.groups is not None:
-            return scrambled(prepared.groups[places].astype(float))
-        if ground.sample.groups is None:
+        if data.every.groups is not None:
+            return scrambled(data.every.groups[places].astype(float))
+        if pipelines.sample.groups is None:
             return scrambled(places.astype(float))
         pieces = (places[span] for span in spans(len(places), 2**17))
-        return np.concatenate([row_hashes(ground.schema.encode(prepared.frame, p)) for p in pieces])
+        return np.concatenate([row_hashes(schema.encode(data.typed, p)) for p in pieces])
 
     wanted, (known, first) = keys(rows), np.unique(keys(sampled), return_index=True)
     place = known.searchsorted(wanted).clip(max=len(known) - 1)

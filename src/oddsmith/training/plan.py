@@ -3,9 +3,10 @@
 from oddsmith.data.table import UNMODELLED
 from oddsmith.errors import DataError
 from oddsmith.execution.memory import memory_limit
+from oddsmith.execution.run import Run
+from oddsmith.learners.settings import with_checked_settings
 from oddsmith.recipes.schema import Recipe, Sampling, Validation
-from oddsmith.training.inputs import MOST_COLUMNS, Prepared, class_counts
-from oddsmith.training.job import Job
+from oddsmith.training.inputs import MOST_COLUMNS, TrainingData
 
 # Load is cells for each second of one thread. Measured on a 2.4 GHz core; the scheduler absorbs
 # the difference on other machines.
@@ -24,18 +25,24 @@ _ROWS_OF_OVERHEAD = 5000  # A tree's histograms of one column cost as much as th
 _COST_OF_A_SURPLUS_COLUMN = 0.1
 
 
-def sized(prepared: Prepared, job: Job) -> Recipe:
-    """The recipe with its rule, sampling and validation settled for this data and budget."""
-    recipe, (negatives, positives) = job.recipe, map(int, class_counts(prepared))
-    rule = job.rule or (positives > negatives and recipe.majority_rule) or recipe.rule
-    modelled = [kind for kind in prepared.kinds.values() if kind not in UNMODELLED]
+def sized(data: TrainingData, run: Run, every_row: bool = False) -> Recipe:
+    """The recipe with its rule, sampling and validation settled for this data and budget.
+
+    With `every_row`, the rows that are not sampled will be scored too.
+    """
+    request, (negatives, positives) = data.request, map(int, data.train.counts)
+    recipe = with_checked_settings(request.recipe)
+    if drawn := data.given.population and data.given.population.drawn:
+        recipe = recipe.with_sampling(drawn=drawn)
+    rule = request.rule or (positives > negatives and recipe.majority_rule) or recipe.rule
+    modelled = [kind for kind in data.kinds.values() if kind not in UNMODELLED]
     width = max(8, len(modelled))
-    width += recipe.events.keep if prepared.entities else 0
-    for name in (name for name, kind in prepared.kinds.items() if kind == "text"):
-        lengths = prepared.frame.get_column(name).str.len_bytes().fill_null(0).to_numpy()
+    width += recipe.events.keep if request.entities else 0
+    for name in (name for name, kind in data.kinds.items() if kind == "text"):
+        lengths = data.typed.get_column(name).str.len_bytes().fill_null(0).to_numpy()
         width += int(lengths.mean() / _CHARACTERS_IN_A_CELL)
     majority, minority = max(negatives, positives), min(negatives, positives)
-    seconds, every_row = job.budget * job.slots, job.score_every_row
+    seconds = request.budget * run.slots
     sampling, validation = recipe.sampling, recipe.validation
     held = width
     if sampling.adapt:
@@ -67,6 +74,7 @@ def sized(prepared: Prepared, job: Job) -> Recipe:
         "sampling": sampling,
         "validation": validation,
         "rule": rule,
+        "seed": request.seed,
         "majority_rule": None,
     }
     return recipe.model_copy(update=settled)

@@ -10,9 +10,9 @@ import numpy as np
 from oddsmith.data.dataset import Dataset
 from oddsmith.errors import OddsmithError
 from oddsmith.execution import Deadline, as_finished
-from oddsmith.learners.base import EarlyStopping
+from oddsmith.execution.run import Run
 from oddsmith.learners.registry import learner
-from oddsmith.recipes.schema import Member
+from oddsmith.recipes.schema import Member, Recipe
 from oddsmith.training.cross_validation import (
     FoldResult,
     FoldTask,
@@ -21,8 +21,7 @@ from oddsmith.training.cross_validation import (
     out_of_fold,
     training_cells,
 )
-from oddsmith.training.encoding import FoldFeatures
-from oddsmith.training.job import Job
+from oddsmith.training.folds import FoldFeatures
 
 _OVERHEAD_CELLS = 60_000  # What a round costs even on no rows.
 _FASTEST_LEARNING = 0.25
@@ -90,11 +89,10 @@ def _informing_refit(slots: list[FoldFeatures]) -> range:
 class Scheduler:
     """A member is attempted once for each fold and bag. A fold with no validation is the refit."""
 
-    job: Job
+    recipe: Recipe
     sample: Dataset
     folds: list[FoldFeatures]
-    deadline: Deadline
-    notes: list[str]
+    run: Run
     tune: Callable[[Member, Deadline], Member]
     finished: Callable[[TrainedMember], None] = lambda _: None
     trained: dict[str, TrainedMember] = field(default_factory=dict)
@@ -109,27 +107,29 @@ class Scheduler:
 
     def train(self) -> list[TrainedMember]:
         try:
-            for task, future in as_finished(self._tasks(), self.job.cluster or self.job.threads):
+            for task, future in as_finished(self._tasks(), self.run.workers):
                 self._running = [other for other in self._running if other is not task]
                 if error := future.exception():
                     self._fail(task.member, error)
                 else:
                     self._record(task, future.result())
         except KeyboardInterrupt:
-            self.deadline.cancel()
+            self.run.deadline.cancel()
             if not self.trained:
                 return self._in_a_hurry()
-            self.notes.append(f"{INTERRUPTED} the model has only the members that had finished.")
+            self.run.notes.append(
+                f"{INTERRUPTED} the model has only the members that had finished."
+            )
         failures = [f"Member {name} failed ({cause})." for name, cause in self._failed.items()]
-        if unfit := [m.name for m in self.job.recipe.members if self._breaks_trend(m)]:
+        if unfit := [m.name for m in self.recipe.members if self._breaks_trend(m)]:
             failures.append(f"Left out, since they cannot honour --monotone: {', '.join(unfit)}.")
         if not self.trained:
             cause = " ".join(failures) or "None has any input column."
             raise OddsmithError(f"No member could be fitted. {cause} Check the recipe.")
-        self.notes += failures
+        self.run.notes.extend(failures)
         if self._left_out:
-            self.notes.append(f"Left out for lack of time: {', '.join(self._left_out)}.")
-        return [self.trained[m.name] for m in self.job.recipe.members if m.name in self.trained]
+            self.run.notes.append(f"Left out for lack of time: {', '.join(self._left_out)}.")
+        return [self.trained[m.name] for m in self.recipe.members if m.name in self.trained]
 
     def _fail(self, member: Member, error: BaseException) -> None:
         cause = str(error).strip().partition("\n")[0]
@@ -137,23 +137,19 @@ class Scheduler:
 
     def _in_a_hurry(self) -> list[TrainedMember]:
         """After Ctrl-C with no member finished: the first one, untuned. Another Ctrl-C ends it."""
-        if self.job.recipe.name == _HURRIED:
+        if self.recipe.name == _HURRIED:
             raise KeyboardInterrupt
-        self.job.progress("Interrupted: finishing one member quickly (Ctrl-C again to give up)")
+        self.run.progress("Interrupted: finishing one member quickly (Ctrl-C again to give up)")
         first = self._members()[0].model_copy(update={"search": None, "select": None})
-        recipe = self.job.recipe.model_copy(
+        recipe = self.recipe.model_copy(
             update={"name": _HURRIED, "members": [first], "plan": False}
         )
-        self.notes.append(f"{INTERRUPTED} the model has only {first.name}, fitted in a hurry.")
-        job = replace(self.job, recipe=recipe)
-        return Scheduler(
-            job, self.sample, self.folds, Deadline(_GRACE), self.notes, self.tune
-        ).train()
+        self.run.notes.append(f"{INTERRUPTED} the model has only {first.name}, fitted in a hurry.")
+        run = replace(self.run, deadline=Deadline(_GRACE))
+        return Scheduler(recipe, self.sample, self.folds, run, self.tune).train()
 
     def _members(self) -> list[Member]:
-        members = [
-            m for m in self.job.recipe.members if all(f.having(m.inputs) for f in self.folds)
-        ]
+        members = [m for m in self.recipe.members if all(f.having(m.inputs) for f in self.folds)]
         forward = self.sample.timeline is not None
         return [m for m in members if (m.over_time or not forward) and not self._breaks_trend(m)]
 
@@ -183,9 +179,9 @@ class Scheduler:
             if allowance is None:
                 self._left_out += [] if member.spare else [member.name]
                 continue
-            if not self.job.recipe.plan:
+            if not self.recipe.plan:
                 member = self._costs.hurried(member, int(cells.mean()), allowance)
-            self.job.progress(f"Fitting {member.name}")
+            self.run.progress(f"Fitting {member.name}")
             done = self._outcomes.setdefault(member.name, {})
             for number, data in enumerate(slots):
                 needed = set() if len(data.fold.valid) else set(_informing_refit(slots))
@@ -197,25 +193,27 @@ class Scheduler:
                     yield self._running[-1]
 
     def _tuned(self, member: Member, waiting: list[Member]) -> Member:
-        self.job.progress(f"Tuning {member.name}")
+        self.run.progress(f"Tuning {member.name}")
         share = member.share / (
             member.share + sum(other.share for other in waiting if not other.spare)
         )
         part = member.search.share if member.search else 0.4
-        return self.tune(member, self.deadline.within(self.deadline.left * share * part))
+        return self.tune(member, self.run.deadline.within(self.run.deadline.left * share * part))
 
     def _more_to_gain(self) -> bool:
-        return self.job.recipe.plan or len(self.sample.labels) >= _ROWS_WORTH_SPARES
+        return self.recipe.plan or len(self.sample.labels) >= _ROWS_WORTH_SPARES
 
     def _allowance(self, member: Member, waiting: list[Member], cells: int) -> float | None:
         """Seconds for an average attempt of the member, or None if it cannot be afforded."""
-        if self.job.recipe.plan:
+        if self.recipe.plan:
             return math.inf
         essential = not self.trained and all(name in self._failed for name in self._outcomes)
-        threads, slots = self.job.slots, len(self._slots(member))
-        promised = sum(task.stopping.deadline.left for task in self._running)
-        pool = (self.deadline.left * threads - promised) * _TRAINING_PART
-        most = min(pool / slots, self.deadline.left * _TRAINING_PART / math.ceil(slots / threads))
+        threads, slots = self.run.slots, len(self._slots(member))
+        promised = sum(task.deadline.left for task in self._running)
+        pool = (self.run.deadline.left * threads - promised) * _TRAINING_PART
+        most = min(
+            pool / slots, self.run.deadline.left * _TRAINING_PART / math.ceil(slots / threads)
+        )
         if not essential and (most <= 0 or self._costs.least_seconds(member, cells) > most):
             return None
         rivals = sum(other.share for other in waiting if not other.spare)
@@ -225,9 +223,9 @@ class Scheduler:
     def _task(self, member: Member, number: int, seconds: float, to_come: np.ndarray) -> FoldTask:
         library, slots = learner(member.learner), self._slots(member)
         data, judged = slots[number], False
-        share_of_rest = min(1, self.job.slots * to_come[0] / to_come.sum())
-        deadline = self.deadline.within(
-            min(seconds, self.deadline.left * _TRAINING_PART * share_of_rest)
+        share_of_rest = min(1, self.run.slots * to_come[0] / to_come.sum())
+        deadline = self.run.deadline.within(
+            min(seconds, self.run.deadline.left * _TRAINING_PART * share_of_rest)
         )
         rounds, patience = member.rounds or library.rounds, library.patience
         if member.patience:
@@ -249,31 +247,25 @@ class Scheduler:
         else:
             more_rows = len(data.fold.train) / len(slots[0].fold.train)
             curves = [
-                self._outcomes[member.name][other].losses for other in _informing_refit(slots)
+                self._outcomes[member.name][other].fit.losses for other in _informing_refit(slots)
             ]
             rounds = min(rounds, round(best_rounds(curves) * more_rows ** (0.5 * library.boosted)))
         # A refit draws as the folds that validate it did, or its luck would not be theirs.
         draw = number % member.bags if self.sample.timeline else number
-        seed = zlib.crc32(f"{self.job.seed} {member.name} {draw}".encode()) >> 1
+        seed = zlib.crc32(f"{self.recipe.seed} {member.name} {draw}".encode()) >> 1
         return FoldTask(
-            member,
-            number,
-            self.sample,
-            data,
-            EarlyStopping(rounds, patience, deadline),
-            judged,
-            seed,
+            member, number, self.sample, data, rounds, patience * judged, deadline, seed
         )
 
     def _record(self, task: FoldTask, outcome: FoldResult) -> None:
         member, slots = task.member, self._slots(task.member)
         cells = self._cells(member, task.data)
-        self._costs.observe(member, cells, len(outcome.losses), outcome.seconds)
+        self._costs.observe(member, cells, len(outcome.fit.losses), outcome.seconds)
         done = self._outcomes[member.name]
         done[task.number] = outcome
         if len(done) == 1:
-            rounds = best_rounds([outcome.losses])
-            self._costs.observe_horizon(member, rounds * (1.5 if outcome.cut_short else 1))
+            rounds = best_rounds([outcome.fit.losses])
+            self._costs.observe_horizon(member, rounds * (1.5 if outcome.fit.cut_short else 1))
         if len(done) < len(slots):
             return
         outcomes = [done.pop(number) for number in range(len(slots))]
@@ -286,8 +278,8 @@ class Scheduler:
             self._failed[member.name] = "its scores are not finite"
             return
         self.trained[member.name] = trained
-        if short := sum(outcome.cut_short for outcome in outcomes):
-            self.notes.append(
+        if short := sum(outcome.fit.cut_short for outcome in outcomes):
+            self.run.notes.append(
                 f"Member {member.name} was cut short in {short} of {len(slots)} fits."
             )
         self.finished(trained)

@@ -12,11 +12,12 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from oddsmith.arrays import Array, logit, sigmoid
-from oddsmith.data.dataset import Dataset
+from oddsmith.data.dataset import Dataset, of_each_class
 from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline
-from oddsmith.learners.base import EarlyStopping, Examples, TrainingSet
+from oddsmith.learners.base import Examples, TrainingSet
 from oddsmith.learners.registry import learner
+from oddsmith.training.cross_validation import fit_fold
 from oddsmith.training.folds import Fold
 
 Candidate = TypeVar("Candidate")
@@ -60,14 +61,9 @@ def _baseline(sample: Dataset, fold: Fold, rounds: int, seed: int, deadline: Dea
         Examples(matrix[rows], sample.labels[rows], sample.weights[rows].astype(np.float32))
         for rows in (fold.train, fold.valid)
     )
-    library, stopping = (
-        learner("lightgbm"),
-        EarlyStopping(rounds, 10, deadline.within(deadline.left / 2)),
-    )
-    stages = library.fit(
-        TrainingSet(list(columns), train, valid, seed), {**library.defaults, **_BASELINE}, stopping
-    )
-    return stages.after(int(np.argmin(stopping.losses)) + 1).predict(matrix)
+    rows, settings = TrainingSet(list(columns), train, valid, seed), _BASELINE | {"rounds": rounds}
+    fitted = fit_fold(learner("lightgbm"), settings, rows, deadline.within(deadline.left / 2), 10)
+    return fitted.log_odds(matrix)[0]
 
 
 def _greedily(
@@ -147,7 +143,7 @@ class Shortlist:
         ]
         self._features = [table.features[place] for place in places]
         size = max(1000, _MOST_CELLS // (2 * len(places) + 1))
-        self._rows = np.sort(np.concatenate(sample.of_each_class(size, rng)))
+        self._rows = np.sort(np.concatenate(of_each_class(sample.labels, size, rng)))
         self._sizes = np.array([(f.levels or BINS) + 2 for f in self._features], int)
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._bins = np.empty((len(places), len(self._rows)), np.int32)

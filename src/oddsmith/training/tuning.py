@@ -17,12 +17,13 @@ from oddsmith.arrays import Array, mean_log_loss
 from oddsmith.decisions import curve
 from oddsmith.decisions.metrics import at_cut, auc
 from oddsmith.execution import Cluster, Deadline, each
-from oddsmith.learners.base import EarlyStopping, Examples, Learner, TrainingSet
+from oddsmith.execution.run import Run
+from oddsmith.learners.base import Examples, Learner, TrainingSet
 from oddsmith.learners.registry import learner
 from oddsmith.methods.ranked_selection import f_scores, forward_count
 from oddsmith.model.provenance import Trial
 from oddsmith.recipes.schema import Member, Metric, Range, Ranking, Search, Select
-from oddsmith.training.cross_validation import best_rounds, training_set
+from oddsmith.training.cross_validation import cross_validate, fit_fold, training_set
 from oddsmith.training.encoding import FoldEncoder
 from oddsmith.training.folds import Fold, inner_folds
 
@@ -43,7 +44,7 @@ class Choice:
 def choose(
     library: Learner,
     base: Mapping[str, Any],
-    trainings: list[TrainingSet],
+    folds: list[TrainingSet],
     asked: Search | None,
     select: Select | None,
     deadline: Deadline,
@@ -52,25 +53,25 @@ def choose(
     cluster: Cluster | None = None,
 ) -> Choice:
     """Rank and keep the top features, search, then add features to the tuned model one by one."""
-    if not trainings or not deadline.left:
+    if not folds or not deadline.left:
         return Choice({}, [], [], ["search"] * bool(asked) + ["selection"] * bool(select))
     forward = select if select and select.method == "forward" else None
     names, trials, short = [], [], []
     best: dict[str, Any] = {}
     if select:
-        names = _ranked(select.rank, trainings, deadline.within(deadline.left / 2), threads)[
+        names = _ranked(select.rank, folds, deadline.within(deadline.left / 2), threads)[
             : select.keep
         ]
-        trainings = [training.keeping(names) for training in trainings]
+        folds = [fold.keeping(names) for fold in folds]
     if asked:
         from oddsmith.training.search import search  # Optuna takes a while to load.
 
-        objective = LearnerObjective(library, base, trainings, asked.metric, asked.space)
+        objective = LearnerObjective(library, base, folds, asked.metric, asked.space)
         limit = deadline.within(deadline.left * (1 - _SELECTION_PART * bool(forward)))
         found = search(
             asked,
             objective,
-            len(trainings),
+            len(folds),
             limit,
             cluster or threads,
             seed,
@@ -81,11 +82,11 @@ def choose(
     if forward:
 
         def score(kept: int) -> float:
-            narrowed = [training.keeping(names[:kept]) for training in trainings]
-            objective = LearnerObjective(library, {**base, **best}, narrowed, forward.metric)
-            return float(
-                np.mean(each(lambda n: objective({}, n, deadline), range(len(trainings)), threads))
-            )
+            narrowed = [fold.keeping(names[:kept]) for fold in folds]
+            fits = cross_validate(library, {**base, **best}, narrowed, deadline, threads)
+            pairs = zip(fits, narrowed, strict=True)
+            scores = [measure(forward.metric, z, f.valid) for (_, z), f in pairs if f.valid]
+            return float(np.mean(scores))
 
         kept = forward_count(score, len(names), forward.patience, deadline)
         short += ["selection"] * (kept is None)
@@ -94,29 +95,26 @@ def choose(
 
 
 def _ranked(
-    ranking: Ranking, trainings: list[TrainingSet], deadline: Deadline, threads: int
+    ranking: Ranking, folds: list[TrainingSet], deadline: Deadline, threads: int
 ) -> list[str]:
     """Feature names by their mean share of importance over two of the folds."""
-    trainings, shares = (
-        [replace(training, valid=None, prepared={}) for training in trainings[:2]],
+    folds, shares = (
+        [replace(fold, valid=None, prepared={}) for fold in folds[:2]],
         Counter[str](),
     )
-    found = each(lambda training: _importances(ranking, training, deadline), trainings, threads)
-    for training, values in zip(trainings, found, strict=True):
-        names = (feature.name for feature in training.features)
+    found = each(lambda fold: _importances(ranking, fold, deadline), folds, threads)
+    for fold, values in zip(folds, found, strict=True):
+        names = (feature.name for feature in fold.features)
         shares.update(dict(zip(names, values / (values.sum() or 1), strict=True)))
     return [name for name, _ in shares.most_common()]
 
 
-def _importances(ranking: Ranking, training: TrainingSet, deadline: Deadline) -> Array:
+def _importances(ranking: Ranking, fold: TrainingSet, deadline: Deadline) -> Array:
     """ANOVA's F, or the gain in a booster with its library's defaults."""
     if ranking == "f-score":
-        return f_scores(training.train.inputs, training.train.labels)
-    library, rate = learner(ranking), {"xgboost": 0.3, "lightgbm": 0.1}[ranking]
-    stages = library.fit(
-        training, {**library.defaults, "learning_rate": rate}, EarlyStopping(100, 100, deadline)
-    )
-    return stages.gains()  # type: ignore[attr-defined]
+        return f_scores(fold.train.inputs, fold.train.labels)
+    settings = {"learning_rate": {"xgboost": 0.3, "lightgbm": 0.1}[ranking], "rounds": 100}
+    return fit_fold(learner(ranking), settings, fold, deadline).stages.gains()  # type: ignore[attr-defined]
 
 
 def stops(settings: Mapping[str, Any], space: Mapping[str, Range]) -> list[int]:
@@ -142,35 +140,28 @@ class LearnerObjective:
 
     learner: Learner
     settings: Mapping[str, Any]
-    trainings: Sequence[TrainingSet]
+    folds: Sequence[TrainingSet]
     metric: Metric
     space: Mapping[str, Range] = field(default_factory=dict)
     _own: threading.local = field(default_factory=threading.local, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.learner, self.settings, self.trainings, self.metric, self.space)
+        return type(self), (self.learner, self.settings, self.folds, self.metric, self.space)
 
     def __call__(self, tried: Mapping[str, Any], fold: int, deadline: Deadline) -> Array:
-        library, whole = self.learner, self.trainings[fold]
-        settings = {**library.defaults, **self.settings, **tried}
-        rounds = settings.pop("rounds", None)
-        kept = vars(self._own).setdefault(str(fold), {})
-        training = replace(whole, valid=None if rounds else whole.valid, prepared=kept)
-        stopping = EarlyStopping(rounds or library.rounds, library.patience // 2 + 1, deadline)
-        stages = library.fit(training, settings, stopping)
-        at = stops(tried, self.space) or [best_rounds([stopping.losses])]
+        whole = self.folds[fold]
+        own = replace(whole, prepared=vars(self._own).setdefault(str(fold), {}))
+        fitted = fit_fold(self.learner, {**self.settings, **tried}, own, deadline)
         assert whole.valid
-        scored = stages.log_odds(whole.valid.inputs, [min(n, len(stopping.losses)) for n in at])
+        scored = fitted.log_odds(whole.valid.inputs, stops(tried, self.space))
         return np.array([measure(self.metric, log_odds, whole.valid) for log_odds in scored])
 
 
 @dataclass
 class Tuner:
-    maker: FoldEncoder
+    encoder: FoldEncoder
     folds: list[Fold]
-    threads: int
-    notes: list[str]
-    cluster: Cluster | None = None
+    run: Run
     trials: dict[str, list[Trial]] = field(default_factory=dict)
 
     def tuned(self, member: Member, deadline: Deadline) -> Member:
@@ -184,7 +175,7 @@ class Tuner:
             trials += choices[-1].trials
         for step in sorted({step for choice in choices for step in choice.cut_short}):
             done = f" after {len(trials)} trials in all" if step == "search" else ""
-            self.notes.append(f"The {step} for {member.name} was cut short{done}.")
+            self.run.notes.append(f"The {step} for {member.name} was cut short{done}.")
         chosen = {
             "fitted_settings": member.search and [choice.settings for choice in choices],
             "fitted_inputs": member.select and [choice.inputs for choice in choices],
@@ -192,9 +183,9 @@ class Tuner:
         return member.model_copy(update={"search": None, "select": None, **chosen})
 
     def _groups(self, nests: int) -> list[list[Fold]]:
-        if self.maker.forward:
+        if self.encoder.forward:
             return [self.folds]
-        size = len(self.folds) // self.maker.recipe.validation.repeats or 1
+        size = len(self.folds) // self.encoder.recipe.validation.repeats or 1
         nests = min(nests, size)
         return [
             [self.folds[start + place] for place in places]
@@ -203,7 +194,7 @@ class Tuner:
         ]
 
     def _choose(self, member: Member, rows: Array, nest: int, deadline: Deadline) -> Choice:
-        sample, seed = self.maker.sample, self.maker.seed + nest
+        sample, seed = self.encoder.sample, self.encoder.seed + nest
         count = member.search.folds if member.search else 3
         folds = (
             inner_folds(sample, rows, count, np.random.default_rng([seed, 6]))
@@ -211,20 +202,20 @@ class Tuner:
             else []
         )
 
-        def training(number: int) -> TrainingSet:
-            data = self.maker.for_fold(1000 * (nest + 1) + number, folds[number], {})
+        def prepared(number: int) -> TrainingSet:
+            data = self.encoder.for_fold(1000 * (nest + 1) + number, folds[number], {})
             return training_set(member, sample, data, data.having(member.inputs), True, seed)[0]
 
-        trainings = each(training, range(len(folds)), self.threads)
+        prepared_folds = each(prepared, range(len(folds)), self.run.threads)
         base = {**member.settings, **({"rounds": member.rounds} if member.rounds else {})}
         steps = member.search, member.select
         return choose(
             learner(member.learner),
             base,
-            trainings,
+            prepared_folds,
             *steps,
             deadline,
-            self.threads,
+            self.run.threads,
             seed,
-            self.cluster,
+            self.run.cluster,
         )
