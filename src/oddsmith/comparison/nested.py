@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.comparison.baselines import BASELINES
+from oddsmith.data.dataset import draw
 from oddsmith.data.labels import Label
 from oddsmith.data.source import Source
 from oddsmith.data.table import Feature
@@ -143,12 +144,10 @@ class ComparedData:
                 self.matrix[places], self.sample.labels[places], np.ones(len(places), np.float32)
             )
 
-        # Every n-th row of each class, so that a sample keeps the base rate and both classes.
-        by_class = fold.train[np.argsort(self.sample.labels[fold.train], kind="stable")]
-        drawn = by_class[
-            np.linspace(0, len(by_class) - 1, int(min(most, len(by_class)))).astype(int)
-        ]
-        return TrainingSet(self.features, rows(np.sort(drawn)), rows(fold.valid), self.request.seed)
+        labels, seed = self.sample.labels[fold.train], self.request.seed
+        sizes = np.ceil(np.bincount(labels) * min(1, most / len(labels)))  # At the base rate.
+        drawn = fold.train[draw(labels, sizes, np.random.default_rng(seed))]
+        return TrainingSet(self.features, rows(drawn), rows(fold.valid), seed)
 
     def run_tuned(self, one: Tuned, deadline: Deadline) -> Result:
         result, threads, seed = Result(), self.run.threads, self.request.seed

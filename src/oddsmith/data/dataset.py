@@ -87,9 +87,9 @@ class Dataset:
 
 
 def draw(labels: Array, most: Any, rng: np.random.Generator) -> Array:
-    """The places, in order, of up to `most` rows of each class. That may be one number or two."""
+    """The places, in order, of up to `most` rows of each class: one number, or one for each."""
     drawn = []
-    for label, size in enumerate(np.broadcast_to(most, 2)):
+    for label, size in enumerate(most if np.ndim(most) else (most, most)):
         rows = np.flatnonzero(labels == label)
         drawn.append(
             rows if size >= len(rows) else rng.choice(rows, int(size), False, shuffle=False)
@@ -97,5 +97,9 @@ def draw(labels: Array, most: Any, rng: np.random.Generator) -> Array:
     return np.sort(np.concatenate(drawn))
 
 
-def of_each_class(labels: Array, most: int, rng: np.random.Generator) -> list[Array]:
-    return [rng.permutation(np.flatnonzero(labels == label))[:most] for label in (0, 1)]
+def balanced(counts: Array, total: float) -> Array:
+    """How many of each class make up the total, as evenly as their counts allow."""
+    sizes = np.zeros(len(counts))
+    for done, label in enumerate(np.argsort(counts)):
+        sizes[label] = min(counts[label], (total - sizes.sum()) / (len(counts) - done))
+    return sizes

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.data.dataset import balanced
 from oddsmith.data.files import (
     with_natural_labels,
 )
@@ -64,7 +65,7 @@ def drawn_rows(
         codes = classes.encode(pl.Series(labels.name, list(counts), strict=False))
     totals = np.bincount(codes + 1, list(counts.values()), 3)[1:]
     most = _HELD_PART * memory_limit() / (size / height + _WORKING_BYTES)
-    negatives, positives = np.minimum(1, max(most / 2, most - totals.min()) / totals)
+    negatives, positives = balanced(totals, most) / totals
     step = 1 + int(height / min(most, _EVEN_ROWS))
     plan = earlier or Drawn(negatives=negatives, positives=positives, step=step)
 

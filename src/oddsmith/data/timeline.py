@@ -56,10 +56,6 @@ class Timeline:
         """Which rows came before that tick, and had their labels by it."""
         return self.known_by(tick) & (self.ticks < tick)
 
-    def boundaries(self, shares: Array, weights: Array | None = None) -> Array:
-        """The distinct ticks at those shares of the rows."""
-        return np.unique(np.quantile(self.ticks, shares, method="inverted_cdf", weights=weights))
-
 
 def require_arrivals(labels: Array, arrivals: Array, column: str) -> None:
     """If one class lacks arrival times, the labels that are ever known are mostly of the other."""

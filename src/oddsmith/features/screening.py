@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.binning import bins_of, evenly, quantile_edges
 from oddsmith.data.table import Feature, Table
 from oddsmith.features.keys import Key
 from oddsmith.recipes.schema import Encodings
@@ -79,8 +80,7 @@ def screen(
             if (z := likeness(exact, centred, variance)) > settings.z:
                 codes[column] = z
         elif not feature.levels and distinct > _BINS:
-            ranks = np.cumsum(np.bincount(exact)) - np.bincount(exact) / 2
-            bins = np.where(np.isnan(values), _BINS, (ranks * _BINS / len(rows)).astype(int)[exact])
+            bins = bins_of(values, quantile_edges(values, evenly(_BINS)))
             # One spike, as at 0, is no code.
             bins[exact == np.bincount(exact).argmax()] = _BINS + 1
             z = likeness(exact, centred - _group_means(bins, centred), variance)

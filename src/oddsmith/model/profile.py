@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from oddsmith.arrays import Array
 
 
@@ -19,10 +17,6 @@ class ColumnProfile:
     shares: Array
     rates: Array
     effects: Array
-
-
-def bins_of(values: Array, edges: Array) -> Array:
-    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
 
 
 @dataclass(frozen=True)

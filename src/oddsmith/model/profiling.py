@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.binning import bins_of, evenly, quantile_edges
 from oddsmith.data.dataset import Dataset
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
 from oddsmith.methods.significance import level_z
 from oddsmith.model.contributions import Explainer
 from oddsmith.model.ensemble import Ensemble
-from oddsmith.model.profile import ColumnProfile, MarkedLevel, Profile, bins_of
+from oddsmith.model.profile import ColumnProfile, MarkedLevel, Profile
 from oddsmith.recipes.schema import Plan
 
 _COUNTED_CELLS = 2_000_000
@@ -60,7 +61,7 @@ def _edges(feature: Feature, values: Array) -> Array:
         return np.arange(min(feature.levels, _LEVELS), dtype=float)
     if feature.nature == "text" or not len(known):
         return np.zeros(0)
-    edges = np.unique(np.quantile(known, np.linspace(0.1, 0.9, 9), method="lower"))
+    edges = quantile_edges(known, evenly(10))
     return edges[edges < known.max()] if edges[0] < known.max() else np.unique(known)[-2:-1]
 
 

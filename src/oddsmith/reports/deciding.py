@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.binning import bins_of, evenly, quantile_edges
 from oddsmith.data.conversion import amounts, convert
 from oddsmith.data.frames import reference_columns, require_column
 from oddsmith.data.labels import UNLABELLED, Classes, Label, find_classes
@@ -79,7 +80,7 @@ class Scored:
         periods = None
         if time:
             ticks = Clock.of(as_times(require_column(frame, time, "--time"), spelling)).ticks[rows]
-            periods = np.quantile(ticks, [1 / 3, 2 / 3], method="lower").searchsorted(ticks)
+            periods = bins_of(ticks, quantile_edges(ticks, evenly(3)))
         return cls(frame, scores[rows], costs, classes, labels, weights, aside, groups, periods)
 
     @property

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.binning import bins_of, evenly, quantile_edges
 from oddsmith.data.table import Table
 from oddsmith.model.model import Model
-from oddsmith.model.profile import bins_of
 
 SOME, MUCH = 0.1, 0.25
 _LEAST_SHARE = 1e-4
@@ -25,9 +25,7 @@ def score_psi(model: Model, probabilities: Array, weights: Array) -> float:
     """Over the tenths of the validation scores."""
     step = 1 + len(model.validation.labels) // 200_000
     known, worth = model.validation.probabilities[::step], model.validation.weights[::step]
-    edges = np.unique(
-        np.quantile(known, np.arange(1, 10) / 10, weights=worth, method="inverted_cdf")
-    )
+    edges = quantile_edges(known, evenly(10), worth)
     pairs = (known, worth), (probabilities, weights)
     return psi(*(np.bincount(np.searchsorted(edges, p), w, len(edges) + 1) for p, w in pairs))
 

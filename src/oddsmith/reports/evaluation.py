@@ -8,6 +8,7 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import weights_in
+from oddsmith.data.dataset import balanced, draw
 from oddsmith.data.frames import find_column, folded_name, require_column
 from oddsmith.data.identifiers import holds_identifiers
 from oddsmith.data.labels import UNLABELLED
@@ -57,10 +58,6 @@ def evaluate(
     young, as_of = _young(model, times, labels, labels_as_of, spelling)
     notes, unlabelled = [*filter(None, [model.cut.note])], int((labels == UNLABELLED).sum())
     rows, immature = model.rows(frame, spelling, history), int(young.sum())
-    compared = min(
-        _COMPARED_ROWS, 5 * (most_rows or len(rows)), _COMPARED_CELLS // rows.typed.width
-    )
-    trained_on = model.origin.overlap(model.schema.encode(rows.typed.head(compared))) > 0.5
     if most_rows and frame.height > most_rows:
         drawn, worth = _drawn(labels, most_rows)
         notes.append(
@@ -74,7 +71,9 @@ def evaluate(
         )
         values, times = (None if one is None else one.gather(drawn) for one in (values, times))
         young = young[drawn]
-    probabilities = model.probabilities(rows)
+    step = 1 + len(rows) // min(_COMPARED_ROWS, _COMPARED_CELLS // rows.typed.width)
+    probabilities, compared = _scored(model, rows, step)
+    trained_on = model.origin.overlap(compared.values[:, : rows.typed.width]) > 0.5
     if labels_as_of is None and not _lack_positives(young, probabilities, labels, weights):
         immature = 0
     elif immature:
@@ -86,7 +85,6 @@ def evaluate(
     if evidence is None:
         notes.append(f"AUC and the like need labels of both classes in {model.target!r}.")
     notes += [_TRAINING_DATA] * trained_on + [groups.CAVEAT] * bool(by)
-    some = slice(None, None, 1 + len(rows) // compared)
     result = {
         "target": model.target,
         "positive": model.classes.positive,
@@ -100,9 +98,7 @@ def evaluate(
         "immature": immature,
         "labels_as_of": as_of,
         "training_data": trained_on,
-        "drift": drift(
-            model, _without_text(model, rows.part(some)), probabilities[some], weights[some]
-        ),
+        "drift": drift(model, compared, probabilities[::step], weights[::step]),
         "period_column": None if times is None else times.name,
         "periods": [] if times is None else groups.by_period(scored, times),
         "by": by,
@@ -182,15 +178,11 @@ def _evidence(
 
 def _drawn(labels: Array, most: int) -> tuple[Array, Array]:
     """Rows drawn as evenly as may be from each kind of label, and how many each stands for."""
-    rng, drawn, worth = np.random.default_rng(0), list[Array](), np.ones(3)
-    kinds = sorted((np.flatnonzero(labels == label) for label in (0, 1, UNLABELLED)), key=len)
-    for left, rows in zip((3, 2, 1), kinds, strict=True):
-        drawn.append(
-            rng.choice(rows, min(len(rows), (most - sum(map(len, drawn))) // left), replace=False)
-        )
-        worth[labels[rows[:1]]] = len(rows) / max(len(drawn[-1]), 1)
-    rows = np.sort(np.concatenate(drawn))
-    return rows, worth[labels[rows]]
+    kinds = labels % 3  # No label is a third kind.
+    counts = np.bincount(kinds, minlength=3)
+    sizes = balanced(counts, most).astype(int)
+    rows = draw(kinds, sizes, np.random.default_rng(0))
+    return rows, (counts / np.maximum(sizes, 1))[kinds[rows]]
 
 
 def _is_private(model: Model, values: pl.Series) -> bool:
@@ -198,6 +190,11 @@ def _is_private(model: Model, values: pl.Series) -> bool:
     return any(c.is_private or c.kind in ("entity", "id") for c in own) or holds_identifiers(values)
 
 
-def _without_text(model: Model, rows: Rows) -> Table:
-    table = rows.parsed(1)
-    return model.history.widened(table, rows, 1) if model.history else table
+def _scored(model: Model, rows: Rows, step: int) -> tuple[Array, Table]:
+    """The probabilities, and the profiled features of each `step`-th row. Rows are parsed once."""
+    found, kept, start, width = [], [], 0, len(model.profile.columns)
+    for piece in model.pipeline.pieces(rows):
+        found.append(model.scored(table := model.pipeline.table(piece, None), None))
+        kept.append(table.values[-start % step :: step, :width].copy())
+        start += len(piece)
+    return np.concatenate(found), Table(model.features[:width], np.vstack(kept))

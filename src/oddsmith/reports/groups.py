@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
+from oddsmith.binning import bins_of, evenly, quantile_edges
 from oddsmith.data.labels import UNLABELLED
 from oddsmith.data.levels import as_levels, by_frequency
 from oddsmith.decisions import curve
@@ -94,10 +95,9 @@ def by_value(scored: Scored, values: pl.Series, is_private: bool) -> list[dict[s
         and numbers.n_unique() > _MOST_GROUPS
     ):
         array = numbers.to_numpy()
-        edges = np.unique(np.nanquantile(array, np.arange(1, 5) / 5, method="lower"))
+        edges = quantile_edges(array, evenly(5))
         order = [*bin_names([f"{edge:g}" for edge in edges]), "missing"]
-        places = np.where(np.isnan(array), len(edges) + 1, np.searchsorted(edges, array))
-        return scored.of_each(pl.Series(order).gather(places), order)
+        return scored.of_each(pl.Series(order).gather(bins_of(array, edges)), order)
     levels = as_levels(values).fill_null("missing")
     order = by_frequency(levels)[:_MOST_GROUPS]
     spelled = values.cast(pl.String).fill_null("missing")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.data.dataset import Dataset
+from oddsmith.data.dataset import Dataset, balanced, draw
 from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline, each, spans
 from oddsmith.learners.base import EarlyStopping, Examples, Learner, Settings, Stages, TrainingSet
@@ -119,13 +119,10 @@ def training_set(
 
     def rows(places: Array, fewest: int) -> Examples:
         """Each class thinned to its share, or weighted down to it below `fewest` rows."""
-        drawn, scale = [], np.ones(2)
-        for label, share in enumerate(shares):
-            own = places[sample.labels[places] == label]
-            size = min(len(own), max(fewest, round(share * len(own))))
-            drawn.append(own if size == len(own) else rng.choice(own, size, replace=False))
-            scale[label] = share * len(own) / max(size, 1)
-        places = np.sort(np.concatenate(drawn))
+        counts = np.bincount(sample.labels[places], minlength=2)
+        sizes = np.minimum(counts, np.maximum(fewest, (shares * counts).round()))
+        places = places[draw(sample.labels[places], sizes, rng)]
+        scale = shares * counts / np.maximum(sizes, 1)
         labels = sample.labels[places]
         weights = (sample.weights[places] * scale[labels]).astype(np.float32)
         return Examples(data.matrix(features, places), labels, weights)
@@ -142,9 +139,7 @@ def _shares(member: Member, counts: Array, width: int) -> Array:
     """How much of each class the member trains on: by its ratio, and by its learner's memory."""
     most = max(learner(member.learner).most_cells / max(width, 1), 1000)
     drawn = np.minimum(counts, (member.majority_ratio or np.inf) * counts.min())
-    if drawn.sum() > most:
-        drawn = np.minimum(drawn, max(most / 2, most - drawn.min()))
-    return drawn / counts
+    return balanced(drawn, most) / counts
 
 
 def training_cells(member: Member, labels: Array, width: int) -> int:

@@ -9,13 +9,14 @@ from oddsmith.data.dataset import Dataset
 from oddsmith.data.schema import Schema
 from oddsmith.data.steps import TableStep
 from oddsmith.data.table import Feature
+from oddsmith.execution import Deadline
 from oddsmith.features.encodings import Encoder
 from oddsmith.features.keys import Key
 from oddsmith.features.screening import screen
 from oddsmith.methods.significance import Indicators, level_z
 from oddsmith.recipes.schema import Encodings, Recipe, Significant
 from oddsmith.training.folds import Fold, FoldFeatures, Level, encoding_splits, inner_folds
-from oddsmith.training.selection import Shortlist, helpful_keys
+from oddsmith.training.selection import Shortlist, helpful
 
 _CANDIDATES_FOR_EACH_KEPT = 4
 
@@ -78,9 +79,10 @@ class FoldEncoder:
         lenient = settings.model_copy(update={**wider, "z": 1.0, "pair_z": 1.0, "few_values": 2})
         keys = screen(table, labels, fold.train, lenient, rng, self.forward, sample.left_out)
         given = [key for key in keys if len(key) == 1 and table.features[key[0]].levels]
-        added = {key: self.encoder.groups(key).of_row for key in keys if key not in given}
-        inner = inner_folds(sample, fold.train, 3, rng)
-        kept = list(helpful_keys(sample, inner[0], added, self.seed)) if inner and added else []
+        added = {key: (self.encoder.groups(key).of_row, 1.2) for key in keys if key not in given}
+        inner, kept = inner_folds(sample, fold.train, 3, rng), []
+        if inner and added:  # A short baseline leaves the keys errors to fit.
+            kept = list(helpful(sample, inner[0], added, 25, 3, self.seed, Deadline()))
         numbers, pairs = ([key for key in kept if len(key) == size] for size in (1, 2))
         return given + sorted(numbers[: settings.numbers]) + sorted(pairs[: settings.pairs])
 

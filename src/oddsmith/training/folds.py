@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.binning import quantile_edges
 from oddsmith.data.dataset import Dataset
 from oddsmith.data.table import Feature, side_by_side
 from oddsmith.data.timeline import Timeline
@@ -125,7 +126,7 @@ def _forward_folds(
     shares = np.linspace(1 - settings.share, 1, settings.folds + 1)[:-1]
     # Rows within one delay of the first had no label to learn from, so shares are of the others.
     possible = ticks >= min(ticks.min() + timeline.delay, ticks.max())
-    starts = timeline.boundaries(shares, possible / sample.kept[sample.labels])
+    starts = quantile_edges(timeline.ticks, shares, possible / sample.kept[sample.labels])
     if settings.last:
         # The end is rounded up to the hour, so that the last day of a whole number is a whole day.
         hour, length = clock.span(3600), clock.span(seconds(settings.last))
@@ -161,7 +162,7 @@ def encoding_splits(
     """Pairs of (rows whose labels may be read, rows that may be told), covering the fold."""
     if sample.timeline:
         timeline = sample.timeline.part(fold.train)
-        starts = timeline.boundaries(np.linspace(0, 1, _FORWARD_BLOCKS + 1)[1:-1] ** 1.5)
+        starts = quantile_edges(timeline.ticks, np.linspace(0, 1, _FORWARD_BLOCKS + 1)[1:-1] ** 1.5)
         block = np.searchsorted(starts, timeline.ticks, "right")
         earlier = [
             (fold.train[timeline.known_before(start)], fold.train[block == number])
@@ -187,7 +188,7 @@ def inner_folds(sample: Dataset, rows: Array, count: int, rng: np.random.Generat
         folds = _dealt(sample, rows, count, rng)
     else:
         part = sample.take(rows)
-        starts = sample.timeline.part(rows).boundaries(np.linspace(0.55, 1, count + 1)[:-1])
+        starts = quantile_edges(sample.timeline.ticks[rows], np.linspace(0.55, 1, count + 1)[:-1])
         within = (trial_fold(part, *map(int, span)) for span in pairwise([*starts, NEVER]))
         folds = [Fold(rows[f.train], rows[f.valid], f.start) for f in within if f][::-1]
     return [f for f in folds if all(len(set(sample.labels[r])) == 2 for r in (f.train, f.valid))]

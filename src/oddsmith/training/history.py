@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.dataset import Dataset
+from oddsmith.binning import quantile_edges
+from oddsmith.data.dataset import Dataset, balanced, draw
 from oddsmith.data.labels import as_column
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
@@ -28,7 +29,7 @@ from oddsmith.recipes.event_features import Keyed, Labelled
 from oddsmith.recipes.schema import Embedding, Recipe
 from oddsmith.training.folds import Fold, trial_fold
 from oddsmith.training.inputs import TrainingData
-from oddsmith.training.selection import helpful_numbers
+from oddsmith.training.selection import binned, helpful
 
 _KEPT_UNJUDGED = 4
 _TRIAL_ROWS = 120_000
@@ -158,10 +159,15 @@ class EventLog:
         proposed = {f.name: f for key in keys for f in propose(survey, key, *context)}
         candidates: list[Keyed] = [f for name, f in proposed.items() if name not in own]
 
-        trial = sample.take(_thinned(sample, early, np.random.default_rng([self.recipe.seed, 2])))
+        counts, rng = (
+            np.bincount(sample.labels[early]),
+            np.random.default_rng([self.recipe.seed, 2]),
+        )
+        sizes = balanced(np.minimum(counts, max(20_000, 2 * counts.min())), _TRIAL_ROWS)
+        trial = sample.take(early[draw(sample.labels[early], sizes, rng)])
         timeline = trial.timeline
         assert timeline is not None
-        fold = trial_fold(trial, int(timeline.boundaries(np.array([0.65]))[0]))
+        fold = trial_fold(trial, int(quantile_edges(timeline.ticks, 0.65)[0]))
         if fold is None or len(np.unique(trial.labels[fold.valid])) < 2:
             notes.append("Too few early rows to judge history features, so only a few were kept.")
             return [*settings.features, *candidates[:_KEPT_UNJUDGED]]
@@ -170,8 +176,9 @@ class EventLog:
         chosen: dict[str, Keyed] = {one.name: one for one in settings.features}
         # A rate goes on growing stale after the trial ends, so it must show more.
         z = {f: 4.0 if isinstance(by_name[f.name], Labelled) else 2.0 for f in columns}
-        helpful = helpful_numbers(trial, fold, columns, self.recipe.seed, deadline, z)
-        for best in islice(helpful, settings.keep):
+        bins = {f: (binned(values, fold.train), z[f]) for f, values in columns.items()}
+        best_first = helpful(trial, fold, bins, 100, 20, self.recipe.seed, deadline)
+        for best in islice(best_first, settings.keep):
             for one in (by_name[best.name], *companions(survey, by_name[best.name])):
                 chosen.setdefault(one.name, one)
         return list(chosen.values())[: len(own) + settings.keep]
@@ -263,11 +270,3 @@ def _amounts(sample: Dataset, rows: Array, time: str) -> list[str]:
                 tails[feature.name] = (high - middle) / (middle - low + 1e-9)
     dates = [f.name for f in sample.table.features if f.nature == "date" and f.name != time]
     return sorted(tails, key=lambda name: -tails[name])[:2] + dates[:1]
-
-
-def _thinned(sample: Dataset, rows: Array, rng: np.random.Generator) -> Array:
-    """At most `_TRIAL_ROWS`, keeping the rarer class where it can."""
-    classes = sorted((rows[sample.labels[rows] == label] for label in (0, 1)), key=len)
-    rarer = rng.permutation(classes[0])[: _TRIAL_ROWS // 2]
-    most = min(_TRIAL_ROWS - len(rarer), max(20_000, 2 * len(rarer)))
-    return np.sort(np.append(rarer, rng.permutation(classes[1])[:most]))

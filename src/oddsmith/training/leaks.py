@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.data.dataset import FEWEST_OF_A_CLASS, Dataset, of_each_class
+from oddsmith.binning import evenly, quantile_edges
+from oddsmith.data.dataset import FEWEST_OF_A_CLASS, Dataset, draw
 from oddsmith.data.infer import dates_in
 from oddsmith.data.table import Feature, Kind
 from oddsmith.decisions.curve import curve
@@ -37,14 +38,11 @@ _MOST_COLUMNS = 20
 
 def require_no_leak(sample: Dataset, trusted: Sequence[str], seed: int) -> None:
     features, rng = sample.table.features, np.random.default_rng([seed, 8])
-    drawn = of_each_class(
-        sample.labels, np.clip(_MOST_CELLS // len(features), 1000, 20_000) // 2, rng
-    )
-    rows, counts = np.concatenate(drawn), np.bincount(sample.labels)
-    labels = sample.labels[rows]
+    rows = draw(sample.labels, np.clip(_MOST_CELLS // len(features), 1000, 20_000) // 2, rng)
+    labels, counts = sample.labels[rows], sample.counts
     judge = _Judge(
         labels,
-        (counts / sample.kept / list(map(len, drawn)))[labels],
+        (counts / sample.kept / np.bincount(labels))[labels],
         stratified_folds(labels, None if sample.groups is None else sample.groups[rows], 2, rng),
         float(counts @ np.log(counts.sum() / counts)),
         float(np.log(len(features) / _BY_LUCK)),
@@ -122,8 +120,7 @@ class _Judge:
 
 def _bins(values: Array, labels: Array) -> Array:
     """By the quantiles of each class, so that a rare one gets bins of its own. An edge is a bin."""
-    known = [np.sort(values[(labels == label) & ~np.isnan(values)]) for label in (0, 1)]
-    edges = np.unique([side[(_EDGES * (len(side) - 1)).astype(int)] for side in known if len(side)])
+    edges = np.union1d(*(quantile_edges(values[labels == label], _EDGES) for label in (0, 1)))
     bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
     return np.where(np.isnan(values), 2 * len(edges) + 1, bins)
 
@@ -195,7 +192,7 @@ def drift_notes(typed: pl.DataFrame, kinds: Mapping[str, Kind], sample: Dataset)
         rows = step * dates.is_not_null().arg_true().to_numpy().astype(int)
         labels, weights = sample.labels[rows], sample.population_weights[rows]
         ticks = dates.drop_nulls().cast(pl.Int64).to_numpy()
-        edges = np.quantile(ticks, np.arange(1, _PERIODS) / _PERIODS, method="lower")
+        edges = quantile_edges(ticks, evenly(_PERIODS))
         periods = np.unique(np.searchsorted(edges, ticks), return_inverse=True)[1]
         rates = np.bincount(periods, labels * weights) / np.bincount(periods, weights)
         groups = None if sample.groups is None else sample.groups[rows]

@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from oddsmith.arrays import Array, logit, sigmoid
-from oddsmith.data.dataset import Dataset, of_each_class
+from oddsmith.binning import quantile_edges
+from oddsmith.data.dataset import Dataset, draw
 from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline
 from oddsmith.learners.base import Examples, TrainingSet
@@ -32,24 +33,34 @@ _FALSE_SHARE = 0.5
 _FEWEST, _RARE_ROWS_FOR_A_COLUMN = 10, 20
 
 
-def helpful_numbers(
+def helpful(
     sample: Dataset,
     fold: Fold,
-    candidates: dict[Candidate, Array],
+    candidates: dict[Candidate, tuple[Array, float]],
+    rounds: int,
+    ridge: float,
     seed: int,
     deadline: Deadline,
-    z: dict[Candidate, float],
 ) -> Iterator[Candidate]:
-    bins = {candidate: binned(values, fold.train) for candidate, values in candidates.items()}
-    return _greedily(sample, fold, bins, _baseline(sample, fold, 100, seed, deadline), 20, z)
+    """Those that add to a booster of that many `rounds`, the best first.
 
-
-def helpful_keys(
-    sample: Dataset, fold: Fold, candidates: dict[Candidate, Array], seed: int
-) -> Iterator[Candidate]:
-    """Each candidate is a group number for each row. A short baseline leaves them errors to fit."""
-    log_odds = _baseline(sample, fold, 25, seed, Deadline())
-    return _greedily(sample, fold, candidates, log_odds, 3, dict.fromkeys(candidates, 1.2))
+    Each has a bin for every row, and the z by which the validation rows must bear it out.
+    """
+    log_odds = _baseline(sample, fold, rounds, seed, deadline)
+    learn, judge = (Residuals(rows, sample, log_odds[rows]) for rows in (fold.train, fold.valid))
+    waiting = {
+        c: (bins[fold.train], bins[fold.valid], int(bins.max()) + 1, z)
+        for c, (bins, z) in candidates.items()
+    }
+    while waiting:
+        steps = {c: learn.step(bins, size, ridge) for c, (bins, _, size, _) in waiting.items()}
+        gains = {c: judge.gain(bins, steps[c], z) for c, (_, bins, _, z) in waiting.items()}
+        best = max(gains, key=gains.__getitem__)
+        if gains[best] <= 0:
+            return
+        for side, bins in zip((learn, judge), waiting.pop(best)[:2], strict=True):
+            side.add(steps[best][bins])
+        yield best
 
 
 def _baseline(sample: Dataset, fold: Fold, rounds: int, seed: int, deadline: Deadline) -> Array:
@@ -66,37 +77,11 @@ def _baseline(sample: Dataset, fold: Fold, rounds: int, seed: int, deadline: Dea
     return fitted.log_odds(matrix)[0]
 
 
-def _greedily(
-    sample: Dataset,
-    fold: Fold,
-    candidates: dict[Candidate, Array],
-    log_odds: Array,
-    ridge: float,
-    z: dict[Candidate, float],
-) -> Iterator[Candidate]:
-    learn, judge = sides = [
-        Residuals(rows, sample, log_odds[rows]) for rows in (fold.train, fold.valid)
-    ]
-    waiting = {
-        c: (bins[fold.train], bins[fold.valid], int(bins.max()) + 1)
-        for c, bins in candidates.items()
-    }
-    while waiting:
-        steps = {c: learn.step(bins, size, ridge) for c, (bins, _, size) in waiting.items()}
-        gains = {c: judge.gain(bins, steps[c], z[c]) for c, (_, bins, _) in waiting.items()}
-        best = max(gains, key=gains.__getitem__)
-        if gains[best] <= 0:
-            return
-        for side, bins in zip(sides, waiting.pop(best)[:2], strict=True):
-            side.add(steps[best][bins])
-        yield best
-
-
 def binned(values: Array, rows: Array | slice) -> Array:
     """Bins by the quantiles of `rows`, finer at the ends. Missing values have the last."""
-    known = np.sort(values[rows][~np.isnan(values[rows])])
-    edges = np.unique(known[(_SHARES * (len(known) - 1)).astype(int)]) if len(known) else known
-    return np.where(np.isnan(values), BINS, np.searchsorted(edges, values))
+    return np.where(
+        np.isnan(values), BINS, np.searchsorted(quantile_edges(values[rows], _SHARES), values)
+    )
 
 
 class Residuals:
@@ -143,7 +128,7 @@ class Shortlist:
         ]
         self._features = [table.features[place] for place in places]
         size = max(1000, _MOST_CELLS // (2 * len(places) + 1))
-        self._rows = np.sort(np.concatenate(of_each_class(sample.labels, size, rng)))
+        self._rows = draw(sample.labels, size, rng)
         self._sizes = np.array([(f.levels or BINS) + 2 for f in self._features], int)
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._bins = np.empty((len(places), len(self._rows)), np.int32)
