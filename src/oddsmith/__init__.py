@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from oddsmith.data.files import read
     from oddsmith.errors import OddsmithError
-    from oddsmith.estimator import Classifier, load
+    from oddsmith.estimator import Classifier
+    from oddsmith.loading import load
 
 __version__ = "0.3.0"
 __all__ = ["Classifier", "OddsmithError", "decisions", "events", "load", "read"]
 
 _HOMES = {
     "Classifier": "estimator",
-    "load": "estimator",
+    "load": "loading",
     "read": "data.files",
     "OddsmithError": "errors",
 }

@@ -29,12 +29,12 @@ from oddsmith.execution import Deadline
 from oddsmith.execution.cluster import connected
 from oddsmith.execution.run import Run
 from oddsmith.model.contributions import Explainer
-from oddsmith.model.file import load_model, save_model
+from oddsmith.model.file import save_model
 from oddsmith.model.live import LiveScorer
 from oddsmith.model.model import Model
 from oddsmith.model.reasons import Reasons
 from oddsmith.model.request import Request, trend_of
-from oddsmith.recipes import built_in, load_recipe, with_text
+from oddsmith.recipes import load_recipe, with_text
 from oddsmith.recipes.durations import written
 from oddsmith.reencoding import positive_code
 from oddsmith.reports.summary import summarise
@@ -157,7 +157,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             None if values is None else _beside(frame, values, name)
             for values, name in ((sample_weight, "sample_weight"), (groups, "groups"))
         )
-        later = None if unlabelled is None else _source(unlabelled, "unlabelled")
+        later = None if unlabelled is None else as_source(unlabelled, "unlabelled")
         seed = self.random_state
         if not isinstance(seed, int | np.integer | None):
             seed = check_random_state(seed).randint(2**31)
@@ -369,53 +369,7 @@ def _fit_as_required(given: Input, request: Request, run: Run, is_toy: bool) -> 
         )
 
 
-def load(path: str | PathLike[str], history: Any = None) -> Classifier:
-    """A fitted `Classifier` from a file made by `save` or by `oddsmith fit`.
-
-    A model with history features needs `history`: a frame or file of earlier events, or a list.
-    """
-    model = load_model(Path(path))
-    classifier = _as_asked(model)
-    logs = history if isinstance(history, list | tuple) else [] if history is None else [history]
-    classifier._adopt(model, True, model.read_history([_source(log, "history") for log in logs]))
-    return classifier
-
-
-def _as_asked(model: Model) -> Classifier:
-    """With the keywords of the fit that made the model, so that fitting again repeats them."""
-    asked = model.request
-    recipe: Any = asked.recipe
-    encoder = None
-    if recipe.name in built_in():
-        as_built = load_recipe(recipe.name)
-        for choice in (None, "none"):
-            if recipe == with_text(as_built, choice):
-                recipe, encoder = as_built.name, choice
-                break
-    return Classifier(
-        recipe,
-        time_budget=asked.time_budget,
-        rule=model.cut.rule,
-        positive=model.classes.positive,
-        ignore=list(asked.ignore) or None,
-        trust=list(asked.trust) or None,
-        monotone={name: "+" if sign > 0 else "-" for name, sign in asked.monotone.items()} or None,
-        types=dict(asked.types) or None,
-        group=asked.group,
-        weight=asked.weight,
-        time=asked.time,
-        entities=list(asked.entities) or None,
-        label_delay=asked.label_delay,
-        labels_as_of=asked.labels_as_of,
-        time_unit=asked.spelling.time_unit,
-        test_from=asked.test_from,
-        random_sample=asked.random_sample,
-        encoder=encoder,
-        random_state=asked.random_seed,
-    )
-
-
-def _source(rows: Any, name: str) -> Source:
+def as_source(rows: Any, name: str) -> Source:
     if isinstance(rows, str | PathLike):
         return read_source([Path(rows)])
     frame = as_frame(rows)
