@@ -24,10 +24,10 @@ from oddsmith.data.table import Feature
 from oddsmith.execution import Deadline, one_thread_each
 from oddsmith.learners.base import Examples, TrainingSet
 from oddsmith.learners.registry import learner
+from oddsmith.methods.trials import search
 from oddsmith.recipes import load_recipe
 from oddsmith.recipes.spaces import from_unit
-from oddsmith.training.search import search
-from oddsmith.training.tuning import LearnerObjective
+from oddsmith.training.search import LearnerObjective
 
 MEMBER = load_recipe("credit-gp").members[0]
 SPACE = MEMBER.search.space

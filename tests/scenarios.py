@@ -10,11 +10,12 @@ import pytest
 
 from oddsmith import Classifier
 from oddsmith.arrays import sigmoid
+from oddsmith.data.population import Input
 from oddsmith.execution.run import Run
 from oddsmith.model.request import Request
 from oddsmith.recipes import load_recipe, with_text
 from oddsmith.training.folds import make_folds
-from oddsmith.training.inputs import Input, training_data
+from oddsmith.training.inputs import training_data
 from oddsmith.training.pipeline import fit_pipelines
 from oddsmith.training.plan import sized
 

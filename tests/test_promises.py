@@ -22,8 +22,8 @@ from oddsmith.execution.run import Run
 from oddsmith.model.migrations import FORMAT
 from oddsmith.recipes import as_toml, built_in, load_recipe
 from oddsmith.recipes.schema import Sampling
-from oddsmith.training.encoding import FoldEncoder
-from oddsmith.training.tuning import Tuner
+from oddsmith.training.pipeline import FoldEncoder
+from oddsmith.training.search import Tuner
 
 TABLE = noted_loans(1500)
 TRAIN, NEW = TABLE.head(1200), TABLE.tail(300)

@@ -14,13 +14,13 @@ from scenarios import inputs, loans, small
 
 import oddsmith
 from oddsmith import Classifier, events
+from oddsmith.data.population import Input
 from oddsmith.events import disk
 from oddsmith.execution.cluster import DaskCluster
 from oddsmith.execution.run import Run
 from oddsmith.model.request import Request
 from oddsmith.recipes import as_toml
 from oddsmith.training.fit import fit
-from oddsmith.training.inputs import Input
 
 LOG = events.synthetic_log(120_000, rate=0.02, ips=2000)
 PAST, LATER = LOG.head(100_000).drop("true_probability"), LOG.tail(20_000)

@@ -14,6 +14,7 @@ from sklearn.model_selection import cross_val_predict
 import oddsmith
 from oddsmith import Classifier, OddsmithError, decisions
 from oddsmith.arrays import sigmoid
+from oddsmith.data.population import Input
 from oddsmith.decisions.spline import Spline
 from oddsmith.execution.run import Run
 from oddsmith.features.encodings import Encoded
@@ -21,7 +22,6 @@ from oddsmith.model.request import Request
 from oddsmith.recipes import as_toml
 from oddsmith.recipes.schema import Events, Sampling
 from oddsmith.training.fit import fit
-from oddsmith.training.inputs import Input
 
 
 def rows(count, intercept=-2.0, seed=0):

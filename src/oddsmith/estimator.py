@@ -20,6 +20,7 @@ from oddsmith.arrays import Array
 from oddsmith.data.files import read_source
 from oddsmith.data.frames import as_frame, as_records, as_row, as_series, has_names
 from oddsmith.data.labels import Label
+from oddsmith.data.population import Input
 from oddsmith.data.rows import Rows
 from oddsmith.data.source import Source
 from oddsmith.data.spelling import Spelling, TimeUnit
@@ -38,7 +39,6 @@ from oddsmith.recipes import load_recipe, with_text
 from oddsmith.recipes.durations import written
 from oddsmith.reencoding import positive_code
 from oddsmith.reports.summary import summarise
-from oddsmith.training.inputs import Input
 
 _FEW_ROWS = 8
 _TOY_ROWS = 300

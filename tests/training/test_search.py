@@ -10,8 +10,8 @@ from oddsmith import Classifier, OddsmithError
 from oddsmith.execution import Deadline
 from oddsmith.methods.gaussian_process import expected_improvement
 from oddsmith.methods.ranked_selection import f_scores, forward_count
+from oddsmith.methods.trials import search
 from oddsmith.recipes.schema import Range, Search, Select
-from oddsmith.training.search import search
 
 SPACE = {
     "x": Range(low=-2.0, high=2.0),

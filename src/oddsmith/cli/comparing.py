@@ -55,7 +55,7 @@ def compare(
     from oddsmith.recipes import load_recipe
     from oddsmith.reports import terminal
     from oddsmith.reports.comparison import summarise_comparison
-    from oddsmith.training.files import readable
+    from oddsmith.training.inputs import readable
 
     if out:
         require_writable(out, *data, *map(Path, recipe or []))

@@ -84,8 +84,8 @@ def fit(
     from oddsmith.reports.summary import summarise
     from oddsmith.reports.terminal import model_screen
     from oddsmith.training import checkpoint
-    from oddsmith.training.files import read_input, readable
     from oddsmith.training.fit import fit as fit_model
+    from oddsmith.training.inputs import read_input, readable
 
     if (
         bool(data) + bool(included) != 1

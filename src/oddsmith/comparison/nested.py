@@ -10,6 +10,7 @@ from oddsmith.arrays import Array
 from oddsmith.comparison.baselines import BASELINES
 from oddsmith.data.dataset import draw
 from oddsmith.data.labels import Label
+from oddsmith.data.population import Input
 from oddsmith.data.source import Source
 from oddsmith.data.table import Feature
 from oddsmith.decisions import curve
@@ -25,9 +26,9 @@ from oddsmith.recipes.schema import Range, Recipe, Sampling, Search, Select
 from oddsmith.training.cross_validation import cross_validate
 from oddsmith.training.fit import fit
 from oddsmith.training.folds import Fold, inner_folds
-from oddsmith.training.inputs import Input, training_data
+from oddsmith.training.inputs import training_data
 from oddsmith.training.leaks import require_no_leak
-from oddsmith.training.tuning import Choice, choose
+from oddsmith.training.search import Choice, choose
 
 SEARCHES = ("xgboost-grid", "xgboost-random", "xgboost-gp")
 FOLDS = 5
@@ -138,7 +139,7 @@ class ComparedData:
     def _folds(self, rows: Array) -> list[Fold]:
         return inner_folds(self.sample, rows, FOLDS, np.random.default_rng(self.request.seed))
 
-    def _lesson(self, fold: Fold, most: float) -> TrainingSet:
+    def _training_set(self, fold: Fold, most: float) -> TrainingSet:
         def rows(places: Array) -> Examples:
             return Examples(
                 self.matrix[places], self.sample.labels[places], np.ones(len(places), np.float32)
@@ -160,13 +161,13 @@ class ComparedData:
 
         def chosen(folds: list[Fold], search: Search, parts_left: int) -> Choice:
             limit = deadline.within(deadline.left / parts_left * _CHOOSING_PART)
-            sets = [self._lesson(fold, most) for fold in folds]
+            sets = [self._training_set(fold, most) for fold in folds]
             choice = choose(one.learner, one.base, sets, search, one.select, limit, threads, seed)
             result.notes.update(f"{step} cut short" for step in choice.cut_short)
             return choice
 
         def scored(pair: tuple[Fold, Choice]) -> dict[str, float]:
-            training = self._lesson(pair[0], most).keeping(pair[1].inputs)
+            training = self._training_set(pair[0], most).keeping(pair[1].inputs)
             settings = {**one.base, **pair[1].settings}
             ((_, log_odds),) = cross_validate(one.learner, settings, [training], Deadline(), 1)
             assert training.valid

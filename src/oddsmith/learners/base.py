@@ -1,7 +1,7 @@
 """What every learner is given and what it gives back.
 
 A learner improves a model in rounds (trees, epochs, steps along a penalty path), reports each
-round to a `EarlyStopping`, and returns `Stages` from which the model after any round can be taken.
+round to an `EarlyStopping`, and returns `Stages` from which the model after any round can be taken.
 """
 
 import math

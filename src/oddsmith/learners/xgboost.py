@@ -96,7 +96,7 @@ def as_forest(booster: xgboost.Booster) -> Forest:
     base = float(model["learner_model_param"]["base_score"].strip("[]"))
     boosted = model["gradient_booster"]
     trees = [_tree(tree) for tree in boosted.get("gbtree", boosted)["model"]["trees"]]
-    # Before XGBoost 3.3, dropout was a booster of its own.
+    # In XGBoost 3.2, dropout is a booster of its own.
     weights = boosted.get("weight_drop") or boosted.get("model", {}).get("weight_drop", [])
     for place, weight in enumerate(weights):
         trees[place] = replace(trees[place], leaf_value=weight * trees[place].leaf_value)

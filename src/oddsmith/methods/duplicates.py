@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from oddsmith.arrays import Array
 from oddsmith.data.frames import as_frame, require_column
-from oddsmith.data.labels import as_flags
+from oddsmith.data.labels import as_column, as_flags
+
+_CHECKED_ROWS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,16 @@ def duplicate_order(log: Any, target: str) -> DuplicateOrder:
     )
     first, last = (int(np.sum(sets[end].to_numpy())) for end in ("first", "last"))
     return DuplicateOrder(sets.height, first, last)
+
+
+def duplicate_notes(columns: list[pl.Series], labels: Array, target: str) -> list[str]:
+    told = [*(c.head(_CHECKED_ROWS) for c in columns), as_column(labels[:_CHECKED_ROWS], target)]
+    order = duplicate_order(pl.DataFrame(told), target)
+    if not order.leaks:
+        return []
+    return [
+        f"File order gives labels away: of {order.mixed:,} sets of identical rows with mixed "
+        f"labels, {order.positive_last:,} end with a positive and {order.positive_first:,} start "
+        "with one. Only a recipe that asks for the duplicate-position feature or row-order ties "
+        "uses this."
+    ]

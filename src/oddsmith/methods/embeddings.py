@@ -1,7 +1,7 @@
 """A short vector for each level, from what it occurs with. No label is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,13 +12,16 @@ from oddsmith.data.frames import as_frame, require_column
 from oddsmith.data.schema import Column, Schema
 from oddsmith.data.steps import TableStep
 from oddsmith.data.table import Feature, Table
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.execution import each
+from oddsmith.execution.run import Run
 from oddsmith.recipes import validated
-from oddsmith.recipes.schema import Embedding
+from oddsmith.recipes.schema import Embedding, Recipe
 
 _MOST_LEVELS = 50_000  # Rarer levels have too few rows to place.
 _LDA_DOCUMENTS = 3000
 _MOST_TRIPLES = 300_000
+_EMBEDDED_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,37 @@ class LevelVectors(TableStep):
         )
 
 
-def rough_seconds(settings: Embedding, rows: int, levels: int) -> float:
+def embeddings(
+    log: pl.DataFrame, schema: Schema, entities: list[str], recipe: Recipe, seconds: float, run: Run
+) -> list[tuple[Embedding, LevelVectors]]:
+    """Those of the recipe's whose columns exist, and that fit in the seconds."""
+    levels = {column.name: column for column in schema.modelled if column.kind == "level"}
+    by_name: dict[int | str, str] = dict(enumerate(filter(levels.__contains__, entities), 1))
+    by_name |= {name: name for name in levels}
+    for name in (n for one in recipe.events.embeddings for n in one.columns if isinstance(n, str)):
+        if name not in by_name or name not in log:
+            raise DataError(f"the recipe embeds {name!r}, which is not a column of levels.")
+    wanted, slow, rows = list[Embedding](), list[Embedding](), min(log.height, _EMBEDDED_ROWS)
+    for one in (one for one in recipe.events.embeddings if by_name.keys() >= set(one.columns)):
+        size = len(levels[by_name[one.columns[0]]].levels)
+        (slow if _rough_seconds(one, rows, size) > seconds else wanted).append(one)
+    if slow:
+        named = ", ".join(one.method for one in slow)
+        run.notes.append(f"Embeddings left out for lack of time: {named}.")
+    used = {by_name[column] for one in wanted for column in one.columns}
+    narrow = replace(schema, columns=[levels[name] for name in levels if name in used])
+    table = narrow.encode(log.gather_every(1 + log.height // _EMBEDDED_ROWS))
+    names, whole = [f.name for f in table.features], [f.name for f in schema.features]
+
+    def fitted(one: Embedding) -> tuple[Embedding, LevelVectors]:
+        columns = [by_name[column] for column in one.columns]
+        vectors = LevelVectors.fit(table, list(map(names.index, columns)), one, recipe.seed)
+        return one, replace(vectors, columns=list(map(whole.index, columns)))
+
+    return each(fitted, wanted, run.threads)
+
+
+def _rough_seconds(settings: Embedding, rows: int, levels: int) -> float:
     """On one thread, where the first column has that many levels."""
     own = {
         "lda": 1.2e-3 * min(levels, _LDA_DOCUMENTS) + 1.5e-4 * min(levels, _MOST_LEVELS),

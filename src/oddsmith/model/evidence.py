@@ -77,8 +77,8 @@ class Evidence:
             measured = Figures(
                 *map(Estimate.spanning, vars(measured).values(), vars(hoped).values())
             )
-        found = cls(method, *scored, None, measured, groups, known.periods, starts or [], widen)
-        return replace(found, steadier=steadier)
+        placed = groups, known.periods, starts or []
+        return cls(method, *scored, None, measured, *placed, widen, None, steadier)
 
     def labelled(self, costs: RowCosts | None = None) -> Labelled:
         given = self.probabilities, self.labels, self.weights, self.groups, self.periods

@@ -13,7 +13,7 @@ from oddsmith.learners.base import Predictor
 from oddsmith.learners.forest import Forest
 from oddsmith.learners.registry import predictors
 from oddsmith.learners.text_linear import TextWeights
-from oddsmith.model.provenance import Trial
+from oddsmith.recipes.spaces import Trial
 
 SavedPredictor = Annotated[Predictor, one_of(predictors)]
 

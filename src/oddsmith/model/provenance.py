@@ -7,20 +7,8 @@ import numpy as np
 from oddsmith.arrays import Array
 from oddsmith.data.table import Table
 from oddsmith.features.keys import hashes
-from oddsmith.recipes.schema import Setting
 
 _SKETCH = 512
-
-
-@dataclass(frozen=True)
-class Trial:
-    """Settings that a search tried. A `stopped` trial's score is estimated from its first folds."""
-
-    settings: dict[str, Setting]
-    fold_scores: list[float]
-    score: float
-    stopped: bool
-    seconds: float
 
 
 def row_hashes(table: Table) -> Array:

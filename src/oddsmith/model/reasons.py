@@ -19,7 +19,7 @@ from oddsmith.recipes import event_features as spec
 
 MOST_REASONS = 50
 _LEAST_PUSH = math.log(1.005)
-_SHORTEST_CARD = 1e14  # Models from before format 3 took card numbers for amounts.
+_SHORTEST_CARD = 1e14  # Models from before format 4 took card numbers for amounts.
 _EVENT_WORDS = {
     "running-count": "the number of earlier events {same}",
     "window-count": "the number of events {same}{within}",

@@ -7,10 +7,16 @@ from datetime import date
 from numbers import Real
 from typing import Any, Self, get_args
 
+import polars as pl
+
+from oddsmith.data.frames import require_column
+from oddsmith.data.identifiers import names_people
 from oddsmith.data.labels import Label
+from oddsmith.data.references import reference_kinds
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
-from oddsmith.errors import OddsmithError, suggestion
+from oddsmith.errors import DataError, OddsmithError, suggestion
+from oddsmith.recipes.durations import delay_parts
 from oddsmith.recipes.schema import Recipe
 
 Moment = str | date | int | float
@@ -76,6 +82,55 @@ class Request:
         for option, given in needing_time.items():
             if given and not self.time:
                 raise OddsmithError(f"{option} needs the time of each row. Name it with --time.")
+
+    def declared(self, frame: pl.DataFrame, screened: bool) -> dict[str, Kind]:
+        """The kinds that options settle. Of two for one column, the later holds."""
+        named: list[tuple[str | None, str, Kind]] = [
+            (name, "", kind) for name, kind in reference_kinds(frame.columns, screened).items()
+        ]
+        for name in self.entities:
+            values = require_column(frame, name, "--entities")
+            is_private = not self.recipe.events.keeps_entities and names_people(values)
+            named.append((name, "--entities", "entity" if is_private else "level"))
+        named += [(name, "--type", kind) for name, kind in self.types.items()]
+        named += [(name, "--ignore", "ignored") for name in self.ignore]
+        named += [(self.group, "--group", "ignored"), (self.weight, "--weight", "ignored")]
+        arrival = delay_parts(self.label_delay)[0] if self.label_delay else None
+        named += [(arrival, "--label-delay, which is no duration like 1d either", "ignored")]
+        kinds = {
+            require_column(frame, name, option).name: kind
+            for name, option, kind in named
+            if name and name != self.target
+        }
+        time = self.time and require_column(frame, self.time, "--time").name
+        return kinds | {time: "date"} if time and kinds.get(time) != "ignored" else kinds
+
+    def with_own_names(self, frame: pl.DataFrame, kinds: dict[str, Kind]) -> Self:
+        """The user may have written them in another letter case."""
+
+        def own(name: str, option: str) -> str:
+            return require_column(frame, name, option).name
+
+        monotone = {own(name, "--monotone"): int(trend) for name, trend in self.monotone.items()}
+        for name in monotone:
+            if (kind := kinds.get(name, "the target")) != "number":
+                raise DataError(
+                    f"--monotone needs a number, and this was taken for {kind}. If it is a "
+                    f"number, add --type {name}:number.",
+                    name,
+                )
+        delay = self.label_delay
+        if delay and (column := delay_parts(delay)[0]):
+            delay = ",".join(filter(None, [own(column, "--label-delay"), delay_parts(delay)[1]]))
+        return replace(
+            self,
+            target=own(self.target, "the target"),
+            time=self.time and own(self.time, "--time"),
+            entities=list(dict.fromkeys(own(name, "--entities") for name in self.entities)),
+            trust=[own(name, "--trust") for name in self.trust],
+            monotone=monotone,
+            label_delay=delay,
+        )
 
     def as_saved(self, positive: Label) -> Self:
         """As plain data, and without what held for one run alone."""

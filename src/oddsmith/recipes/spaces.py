@@ -1,13 +1,34 @@
 """Places in a search's space of settings."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from oddsmith.recipes.schema import Range
+from oddsmith.recipes.schema import Range, Setting
 
 _GRID_STEPS = 3
+_STOPS = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 1.0])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Settings that a search tried. A `stopped` trial's score is estimated from its first folds."""
+
+    settings: dict[str, Setting]
+    fold_scores: list[float]
+    score: float
+    stopped: bool
+    seconds: float
+
+
+def stops(settings: Mapping[str, Any], space: Mapping[str, Range]) -> list[int]:
+    """The numbers of rounds at which a trial is scored: one fit tries the shorter ones for free."""
+    allowed = space.get("rounds")
+    if allowed is None or allowed.choices is not None:
+        return [settings["rounds"]] if allowed else []
+    return np.unique((_STOPS * settings["rounds"]).clip(allowed.low).astype(int)).tolist()
 
 
 def to_unit(allowed: Range, value: Any) -> float:

@@ -27,7 +27,7 @@ _PURPOSE = "The sentence encoder"
 class Encoder:
     """`model` is a hub name or a folder. `checksum` covers its ONNX file and its tokenizer.
 
-    `external` covers the weights that lie beside that file. Models from before format 3 lack it.
+    `external` covers the weights that lie beside that file. Models from before format 4 lack it.
     """
 
     model: str

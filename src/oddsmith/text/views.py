@@ -1,6 +1,5 @@
 """A few numbers for each text, for the learners that cannot read thousands of terms."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,50 +7,13 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.errors import from_extra
+from oddsmith.methods.umap import Placement
+from oddsmith.methods.word_vectors import word_vectors
 from oddsmith.recipes import schema
-from oddsmith.text.terms import Vocabulary
-from oddsmith.text.word_vectors import word_vectors
+from oddsmith.text.terms import Vocabulary, hashed_terms
 
 _MOST_TERMS = 15_000
 _FITTED_TEXTS = 8000
-_LANDMARKS = 400
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Kernel ridge regression from a mean vector to its place in a UMAP embedding."""
-
-    landmarks: Array
-    sharpness: float
-    weights: Array
-
-    @classmethod
-    def fit(cls, vectors: Array, size: int, seed: int) -> Self:
-        umap = from_extra("umap", "text", "UMAP")
-        with warnings.catch_warnings(action="ignore"):  # It warns that a seed means one thread.
-            neighbours = min(15, len(vectors) - 1)
-            reducer = umap.UMAP(neighbours, size, metric="cosine", init="pca", random_state=seed)
-            places = reducer.fit_transform(vectors)
-        landmarks = _unit(np.random.default_rng(seed).permutation(vectors)[:_LANDMARKS])
-        sharpness = 1 / max(float(np.median(1 - landmarks @ landmarks.T)), 1e-6)
-        unfitted = cls(landmarks.astype(np.float32), sharpness, np.zeros(0))
-        near = unfitted._nearness(vectors)
-        square = near.T @ near + 1e-3 * np.eye(len(landmarks))
-        return replace(
-            unfitted, weights=np.linalg.solve(square, near.T @ (places - places.mean(0)))
-        )
-
-    def _nearness(self, vectors: Array) -> Array:
-        return np.exp(self.sharpness * (_unit(vectors) @ self.landmarks.T.astype(float) - 1))
-
-    def __call__(self, vectors: Array) -> Array:
-        return self._nearness(vectors) @ self.weights
-
-
-def _unit(vectors: Array) -> Array:
-    vectors = vectors.astype(float)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 @dataclass(frozen=True)
@@ -82,7 +44,10 @@ class View:
         view, vectors = cls(asked.source, vocabulary, np.zeros(0), np.zeros(0)), None
         rows = view.terms(fitted)
         if asked.source in ("word2vec", "fasttext"):
-            vectors, checksum = word_vectors(texts, vocabulary, asked.source, path, seed)
+            known, checksum = word_vectors(texts, _words, asked.source, path, seed)
+            found, (places, terms) = np.array([*known.values()]), vocabulary.places_of([*known])
+            vectors = np.zeros((len(vocabulary), found.shape[1]), np.float32)
+            vectors[terms] = found[places]
             view, rows = replace(view, checksum=checksum), rows @ vectors
             size = min(size, vectors.shape[1])
         if vectors is None or asked.reduce == "pca":
@@ -112,6 +77,10 @@ class View:
         used = np.unique(terms.indices)
         values = terms[:, used] @ self.projection[used].astype(np.float32) - self.centre
         return (self.placement(values) if self.placement else values).astype(np.float32)
+
+
+def _words(text: str) -> list[str]:
+    return [text[start:stop] for start, stop in hashed_terms([text], "words")[2].tolist()]
 
 
 def rough_seconds(asked: schema.View, texts: int, characters: int) -> float:

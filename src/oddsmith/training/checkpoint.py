@@ -11,14 +11,14 @@ import polars as pl
 
 from oddsmith import __version__
 from oddsmith.data.parquet import ParquetPiece
+from oddsmith.data.population import Input
 from oddsmith.errors import OddsmithError
 from oddsmith.execution.run import Run
 from oddsmith.model.file import load_state, save_state
-from oddsmith.model.provenance import Trial
 from oddsmith.model.request import Request
 from oddsmith.recipes.schema import Drawn, Member, Recipe
+from oddsmith.recipes.spaces import Trial
 from oddsmith.training.cross_validation import TrainedMember
-from oddsmith.training.inputs import Input
 
 SHORTEST_BUDGET = 300
 

@@ -13,6 +13,7 @@ from oddsmith import __version__
 from oddsmith.arrays import Array, mean_log_loss
 from oddsmith.data.dataset import Dataset
 from oddsmith.data.frames import reference_columns
+from oddsmith.data.population import Input
 from oddsmith.decisions.curve import curve
 from oddsmith.decisions.held_out import Labelled
 from oddsmith.decisions.metrics import auc
@@ -24,25 +25,25 @@ from oddsmith.model.evidence import CROSS_VALIDATED, Evidence, cut_on
 from oddsmith.model.member import Member
 from oddsmith.model.model import Model, costs_in, frozen_rule
 from oddsmith.model.profiling import profile_of
-from oddsmith.model.provenance import Provenance, Trial, row_hashes
+from oddsmith.model.provenance import Provenance, row_hashes
 from oddsmith.model.request import SCREENED, Request
 from oddsmith.model.stack import Stack
 from oddsmith.recipes import schema
 from oddsmith.recipes.schema import Plan
+from oddsmith.recipes.spaces import Trial
 from oddsmith.text.fitting import require_extras
 from oddsmith.training.checkpoint import Checkpoint, Progress
 from oddsmith.training.cross_validation import TrainedMember
-from oddsmith.training.files import as_planned
 from oddsmith.training.folds import Fold, complements, make_folds
 from oddsmith.training.history import EventLog
-from oddsmith.training.inputs import Input, TrainingData, training_data
+from oddsmith.training.inputs import TrainingData, training_data
 from oddsmith.training.leaks import drift_notes, oversampling, require_no_leak
 from oddsmith.training.out_of_fold import Alignment, alignments, every_row, made_up_rows, parts_in
 from oddsmith.training.pipeline import Pipelines, fit_pipelines
 from oddsmith.training.plan import sized
 from oddsmith.training.schedule import INTERRUPTED, Scheduler
+from oddsmith.training.search import Tuner
 from oddsmith.training.stack import Calibration, calibrated, cross_fitted, luck_of_period
-from oddsmith.training.tuning import Tuner
 
 _MOST_TEST_ROWS = 400_000
 _LIBRARIES = ("numpy", "polars", "scikit-learn", "lightgbm", "catboost", "xgboost", "xgboost-cpu")
@@ -87,7 +88,7 @@ def fit(given: Input, request: Request, run: Run, out_of_fold: bool = False) -> 
     run = replace(run, deadline=run.deadline.lasting(request.budget), notes=[])
     with one_thread_each(), ExitStack() as cleanup:
         run.progress("Typing columns")
-        data = training_data(as_planned(given, request), request)
+        data = training_data(given, request)
         checkpoint = Checkpoint(data.given, request, run, out_of_fold)
         recipe = checkpoint.resumed() or sized(data, run, out_of_fold)
         rule, rng = frozen_rule(recipe.rule), np.random.default_rng(recipe.seed)

@@ -14,10 +14,10 @@ from oddsmith.data.times import NEVER
 from oddsmith.decisions.stratified import stratified_folds
 from oddsmith.errors import DataError
 from oddsmith.features.keys import Key
+from oddsmith.methods.significance import Level
 from oddsmith.recipes.durations import seconds
 from oddsmith.recipes.schema import Forward, Recipe, Role
 
-Level = tuple[Key, int]
 _INNER_FOLDS = 5
 _FEWEST_IN_LAST = 30
 _FORWARD_BLOCKS = 12
@@ -172,11 +172,11 @@ def encoding_splits(
             fold.train[timeline.known_before(fold.start)] if fold.start is not None else fold.train
         )
         return [*earlier, (known, fold.valid)]
-    inner = _dealt(sample, fold.train, _INNER_FOLDS, rng)
+    inner = _stratified(sample, fold.train, _INNER_FOLDS, rng)
     return [*((one.train, one.valid) for one in inner), (fold.train, fold.valid)]
 
 
-def _dealt(sample: Dataset, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
+def _stratified(sample: Dataset, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
     groups = None if sample.groups is None else sample.groups[rows]
     parts = stratified_folds(sample.labels[rows], groups, count, rng)
     return [Fold(rows[fold.train], rows[fold.valid]) for fold in complements(parts)]
@@ -185,7 +185,7 @@ def _dealt(sample: Dataset, rows: Array, count: int, rng: np.random.Generator) -
 def inner_folds(sample: Dataset, rows: Array, count: int, rng: np.random.Generator) -> list[Fold]:
     """Folds within `rows`, for making a choice. Each has both classes on both sides."""
     if sample.timeline is None:
-        folds = _dealt(sample, rows, count, rng)
+        folds = _stratified(sample, rows, count, rng)
     else:
         part = sample.take(rows)
         starts = quantile_edges(sample.timeline.ticks[rows], np.linspace(0.55, 1, count + 1)[:-1])

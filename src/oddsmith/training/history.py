@@ -13,7 +13,6 @@ import polars as pl
 from oddsmith.arrays import Array
 from oddsmith.binning import quantile_edges
 from oddsmith.data.dataset import Dataset, balanced, draw
-from oddsmith.data.labels import as_column
 from oddsmith.data.schema import Schema
 from oddsmith.data.table import Feature
 from oddsmith.data.times import NEVER, Clock
@@ -21,20 +20,16 @@ from oddsmith.errors import DataError, OddsmithError, suggestion
 from oddsmith.events.disk import DiskLogs, Log, history_values, scratch_folder
 from oddsmith.events.history import History, LogReader
 from oddsmith.events.proposals import Survey, companions, propose
-from oddsmith.execution import Deadline, each
+from oddsmith.execution import Deadline
 from oddsmith.execution.run import Run
-from oddsmith.methods.duplicates import duplicate_order
-from oddsmith.methods.embeddings import LevelVectors, rough_seconds
 from oddsmith.recipes.event_features import Keyed, Labelled
-from oddsmith.recipes.schema import Embedding, Recipe
+from oddsmith.recipes.schema import Recipe
 from oddsmith.training.folds import Fold, trial_fold
 from oddsmith.training.inputs import TrainingData
 from oddsmith.training.selection import binned, helpful
 
 _KEPT_UNJUDGED = 4
 _TRIAL_ROWS = 120_000
-_EMBEDDED_ROWS = 2_000_000
-_CHECKED_ROWS = 10_000_000
 _SECONDS_FOR_A_KEY = 4e-8  # For each row of the log, on one thread.
 _SLOWER_ON_DISK = 1.5
 _OF_WHOLE_LOG = ("totals", "gap-counts")  # They would grow when the scored rows are added.
@@ -183,46 +178,6 @@ class EventLog:
                 chosen.setdefault(one.name, one)
         return list(chosen.values())[: len(own) + settings.keep]
 
-    def embeddings(
-        self, schema: Schema, seconds: float
-    ) -> tuple[list[Embedding], list[LevelVectors]]:
-        """Those of the recipe's embeddings whose columns exist and that fit in the seconds."""
-        wanted = self.recipe.events.embeddings
-        if not wanted:
-            return [], []
-        levels = [column for column in schema.modelled if column.kind == "level"]
-        ranked = [n for n in self.survey().entities if n in {c.name for c in levels}]
-        by_name: dict[int | str, str] = dict(enumerate(ranked, 1))
-        by_name |= {column.name: column.name for column in levels}
-        for name in (n for one in wanted for n in one.columns if isinstance(n, str)):
-            if name not in by_name or name not in self.log:
-                raise DataError(f"the recipe embeds {name!r}, which is not a column of levels.")
-        wanted = [one for one in wanted if all(column in by_name for column in one.columns)]
-        rows, sizes = min(self.log.height, _EMBEDDED_ROWS), {c.name: len(c.levels) for c in levels}
-        slow = [
-            one
-            for one in wanted
-            if rough_seconds(one, rows, sizes[by_name[one.columns[0]]]) > seconds
-        ]
-        if slow:
-            self.run.notes.append(
-                f"Embeddings left out for lack of time: {', '.join(one.method for one in slow)}."
-            )
-        wanted = [one for one in wanted if one not in slow]
-        used = {by_name[column] for one in wanted for column in one.columns}
-        narrow = replace(schema, columns=[column for column in levels if column.name in used])
-        table = narrow.encode(self.log.gather_every(1 + self.log.height // _EMBEDDED_ROWS))
-        names, whole = [f.name for f in table.features], [f.name for f in schema.features]
-
-        def fitted(one: Embedding) -> LevelVectors:
-            columns = [by_name[column] for column in one.columns]
-            vectors = LevelVectors.fit(
-                table, list(map(names.index, columns)), one, self.recipe.seed
-            )
-            return replace(vectors, columns=list(map(whole.index, columns)))
-
-        return wanted, each(fitted, wanted, self.run.threads)
-
 
 def _on_disk(reader: LogReader, data: TrainingData, run: Run, cleanup: ExitStack) -> DiskLogs:
     whole, later = data.given.population, data.given.unlabelled
@@ -237,22 +192,6 @@ def _on_disk(reader: LogReader, data: TrainingData, run: Run, cleanup: ExitStack
         scratch_folder(getattr(whole.pieces[0], "path", None) if run.cluster else None)
     )
     return DiskLogs(logs, folder, run.workers)
-
-
-def duplicate_notes(data: TrainingData) -> list[str]:
-    told = [
-        c for c in data.typed.head(_CHECKED_ROWS) if data.kinds[c.name] not in ("id", "ignored")
-    ]
-    labels = as_column(data.every.labels[:_CHECKED_ROWS], data.request.target)
-    order = duplicate_order(pl.DataFrame([*told, labels]), data.request.target)
-    if not order.leaks:
-        return []
-    return [
-        f"File order gives labels away: of {order.mixed:,} sets of identical rows with mixed "
-        f"labels, {order.positive_last:,} end with a positive and {order.positive_first:,} start "
-        "with one. Only a recipe that asks for the duplicate-position feature or row-order ties "
-        "uses this."
-    ]
 
 
 def _amounts(sample: Dataset, rows: Array, time: str) -> list[str]:

@@ -1,7 +1,9 @@
-"""From the user's rows to a dataset: typed columns, labels, weights, groups and times."""
+"""From the user's files or rows to a dataset: typed columns, labels, weights, groups and times."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,15 +11,20 @@ import polars as pl
 from oddsmith.arrays import Array
 from oddsmith.data.conversion import weights_in
 from oddsmith.data.dataset import FEWEST_OF_A_CLASS, Dataset
+from oddsmith.data.files import (
+    TooLargeError,
+    parquet_pieces,
+    read_pieces,
+    read_source,
+    with_natural_labels,
+)
 from oddsmith.data.frames import find_column, find_columns, require_column
-from oddsmith.data.identifiers import names_people
 from oddsmith.data.infer import typed
 from oddsmith.data.labels import UNLABELLED, Classes, find_classes
-from oddsmith.data.large import Population
 from oddsmith.data.levels import group_numbers
-from oddsmith.data.references import reference_kinds
+from oddsmith.data.population import Input, drawn_rows
 from oddsmith.data.schema import Column, Schema
-from oddsmith.data.source import Source
+from oddsmith.data.source import Reading, Source
 from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Kind
 from oddsmith.data.timeline import Timeline
@@ -28,25 +35,10 @@ from oddsmith.execution.run import Run
 from oddsmith.model.request import Request
 from oddsmith.recipes.durations import delay_parts, seconds
 from oddsmith.recipes.schema import Sampling
+from oddsmith.training.checkpoint import SavedDraw
 from oddsmith.training.leaks import repeated_rows
 
 MOST_COLUMNS = 20_000
-
-
-@dataclass(frozen=True)
-class Input:
-    """`weights` and `groups` came beside the frame, and take the place of the request's columns.
-
-    `screened` rows are references that someone chose to read. `population` says what the rows were
-    drawn from, if they are not all there are. A recipe that looks ahead also reads `unlabelled`.
-    """
-
-    frame: pl.DataFrame
-    weights: pl.Series | None = None
-    groups: pl.Series | None = None
-    screened: bool = False
-    population: Population | None = None
-    unlabelled: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -97,9 +89,8 @@ class TrainingData:
         schema = self._schema(sample.rows)
         table = schema.encode(self.typed, sample.rows, run.threads)
         sample = replace(sample, table=table, weights=sample.weights / sample.weights.mean())
-        return schema, replace(
-            sample, groups=repeated_rows(sample)
-        ) if sample.groups is None else sample
+        groups = repeated_rows(sample) if sample.groups is None else sample.groups
+        return schema, replace(sample, groups=groups)
 
     def _schema(self, rows: Array) -> Schema:
         request = self.request
@@ -119,7 +110,48 @@ class TrainingData:
         return schema
 
 
+def read_input(
+    request: Request, paths: Sequence[Path], reading: Reading, run: Run
+) -> tuple[Source, Input]:
+    """All the rows if they fit in memory, and otherwise a draw of them.
+
+    A plan, and a fit that is resumed, draw the rows that they drew before.
+    """
+    named = [request.target, request.group, request.time, *request.entities, *request.types]
+    reading = reading.parsing(named, but=True).needing(request.ignore, but=True)
+    recipe, saved = request.recipe, SavedDraw(request, paths, run)
+    if (earlier := recipe.sampling.drawn or saved.read()) is None:
+        try:
+            return readable(read_source(paths, reading, request.target), request, reading)
+        except TooLargeError as error:
+            if recipe.plan and not recipe.sampling.adapt:
+                error.problem = (
+                    "this plan drew on every row, and they do not fit in this machine's memory. "
+                    "Give it more (see ODDSMITH_MEMORY), or fit the recipe anew."
+                )
+                raise
+    run.progress("Drawing as many rows as fit in memory")
+    pieces = partial(read_pieces, paths, reading)
+    source, population = drawn_rows(pieces, request.target, request.positive, request.seed, earlier)
+    saved.write(population.drawn)
+    source, given = readable(with_natural_labels(source, request.target), request, reading)
+    rows = population.rows if source.rows is None else source.rows
+    population = replace(population, pieces=parquet_pieces(paths), rows=rows)
+    return source, replace(given, population=population)
+
+
+def readable(
+    source: Source, request: Request, reading: Reading, screened: bool = False
+) -> tuple[Source, Input]:
+    """Without the rows that the user asked to skip."""
+    source = source.sound(lambda rows: _typed(Input(rows, screened=screened), request), reading)
+    return source, Input(source.frame, screened=screened)
+
+
 def training_data(given: Input, request: Request) -> TrainingData:
+    given = given.drawn_as(
+        request.recipe.sampling.drawn, request.target, request.positive, request.seed
+    )
     frame = given.frame
     if frame.width > MOST_COLUMNS:
         raise DataError(f"there are {frame.width:,} columns. Keep at most {MOST_COLUMNS:,}.")
@@ -128,8 +160,8 @@ def training_data(given: Input, request: Request) -> TrainingData:
             f"--unlabelled is for recipes that look ahead, and {request.recipe.name} does not. "
             "Leave it out, or use --recipe click-fraud."
         )
-    others, kinds, spelling = typed_inputs(given, request)
-    request = _with_own_names(request, frame, kinds)
+    others, kinds, spelling = _typed(given, request)
+    request = request.with_own_names(frame, kinds)
     classes = find_classes(target := frame.get_column(request.target), request.positive)
     weights, groups = given.weights, given.groups
     if weights is None and request.weight:
@@ -155,7 +187,7 @@ def training_data(given: Input, request: Request) -> TrainingData:
     return data
 
 
-def typed_inputs(given: Input, request: Request) -> tuple[pl.DataFrame, dict[str, Kind], Spelling]:
+def _typed(given: Input, request: Request) -> tuple[pl.DataFrame, dict[str, Kind], Spelling]:
     target = require_column(given.frame, request.target, "the target").name
     others = pl.DataFrame([column for column in given.frame if column.name != target])
     time = require_column(others, request.time, "--time").name if request.time else None
@@ -163,58 +195,7 @@ def typed_inputs(given: Input, request: Request) -> tuple[pl.DataFrame, dict[str
     unmodelled: dict[str | None, Kind] = dict.fromkeys(amounts_in, "number")
     unmodelled[delay_parts(request.label_delay)[0] if request.label_delay else None] = "date"
     also = {found: kind for n, kind in unmodelled.items() if (found := find_column(others, n))}
-    return typed(others, _declared(others, given, request), request.spelling, time, also)
-
-
-def _declared(frame: pl.DataFrame, given: Input, request: Request) -> dict[str, Kind]:
-    """The kinds that options settle. Of two for one column, the later holds."""
-    named: list[tuple[str | None, str, Kind]] = [
-        (name, "", kind) for name, kind in reference_kinds(frame.columns, given.screened).items()
-    ]
-    for name in request.entities:
-        values = require_column(frame, name, "--entities")
-        is_private = not request.recipe.events.keeps_entities and names_people(values)
-        named.append((name, "--entities", "entity" if is_private else "level"))
-    named += [(name, "--type", kind) for name, kind in request.types.items()]
-    named += [(name, "--ignore", "ignored") for name in request.ignore]
-    named += [(request.group, "--group", "ignored"), (request.weight, "--weight", "ignored")]
-    arrival = delay_parts(request.label_delay)[0] if request.label_delay else None
-    named += [(arrival, "--label-delay, which is no duration like 1d either", "ignored")]
-    kinds = {
-        require_column(frame, name, option).name: kind
-        for name, option, kind in named
-        if name and name != request.target
-    }
-    time = request.time and require_column(frame, request.time, "--time").name
-    return kinds | {time: "date"} if time and kinds.get(time) != "ignored" else kinds
-
-
-def _with_own_names(request: Request, frame: pl.DataFrame, kinds: dict[str, Kind]) -> Request:
-    """The user may have written them in another letter case."""
-
-    def own(name: str, option: str) -> str:
-        return require_column(frame, name, option).name
-
-    monotone = {own(name, "--monotone"): int(trend) for name, trend in request.monotone.items()}
-    for name in monotone:
-        if (kind := kinds.get(name, "the target")) != "number":
-            raise DataError(
-                f"--monotone needs a number, and this was taken for {kind}. If it is a "
-                f"number, add --type {name}:number.",
-                name,
-            )
-    delay = request.label_delay
-    if delay and (column := delay_parts(delay)[0]):
-        delay = ",".join(filter(None, [own(column, "--label-delay"), delay_parts(delay)[1]]))
-    return replace(
-        request,
-        target=own(request.target, "the target"),
-        time=request.time and own(request.time, "--time"),
-        entities=list(dict.fromkeys(own(name, "--entities") for name in request.entities)),
-        trust=[own(name, "--trust") for name in request.trust],
-        monotone=monotone,
-        label_delay=delay,
-    )
+    return typed(others, request.declared(others, given.screened), request.spelling, time, also)
 
 
 def _matured(
@@ -269,11 +250,10 @@ def _require_enough(data: TrainingData) -> None:
             if not rows.counts.all():
                 first, last = (timeline.clock.written(f(timeline.ticks)) for f in (np.min, np.max))
                 young = " Rows too young for their labels do not count: see --labels-as-of."
+                young = young if any(map(len, data.immature)) else ""
                 raise DataError(
                     f"the rows {side} --test-from {request.test_from} do not hold both classes. "
-                    f"Choose a time well inside {first} to {last}."
-                    + young
-                    * any(map(len, data.immature)),
+                    f"Choose a time well inside {first} to {last}.{young}",
                     request.time,
                 )
     for label, code in ((classes.positive, 1), (classes.negative, 0)):

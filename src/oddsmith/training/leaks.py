@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
-from oddsmith.binning import evenly, quantile_edges
+from oddsmith.binning import bins_of, evenly, quantile_edges
 from oddsmith.data.dataset import FEWEST_OF_A_CLASS, Dataset, draw
 from oddsmith.data.infer import dates_in
 from oddsmith.data.table import Feature, Kind
@@ -193,7 +193,7 @@ def drift_notes(typed: pl.DataFrame, kinds: Mapping[str, Kind], sample: Dataset)
         labels, weights = sample.labels[rows], sample.population_weights[rows]
         ticks = dates.drop_nulls().cast(pl.Int64).to_numpy()
         edges = quantile_edges(ticks, evenly(_PERIODS))
-        periods = np.unique(np.searchsorted(edges, ticks), return_inverse=True)[1]
+        periods = np.unique(bins_of(ticks, edges), return_inverse=True)[1]
         rates = np.bincount(periods, labels * weights) / np.bincount(periods, weights)
         groups = None if sample.groups is None else sample.groups[rows]
         confusion = Confusion(labels, weights, np.zeros(len(rows), bool), groups)

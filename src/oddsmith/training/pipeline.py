@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
@@ -14,22 +15,94 @@ from oddsmith.data.steps import TableStep
 from oddsmith.data.table import Feature
 from oddsmith.errors import DataError, listed
 from oddsmith.events.history import History
-from oddsmith.execution import each
+from oddsmith.execution import Deadline, each
 from oddsmith.execution.run import Run
 from oddsmith.features.calendar import Calendar
+from oddsmith.features.encodings import Encoder
+from oddsmith.features.keys import Key
 from oddsmith.features.registry import DERIVATIONS
+from oddsmith.features.screening import screen
+from oddsmith.methods.duplicates import duplicate_notes
+from oddsmith.methods.embeddings import embeddings
+from oddsmith.methods.significance import SignificantLevels
 from oddsmith.model.pipeline import Pipeline
 from oddsmith.model.request import Request
-from oddsmith.recipes.schema import Recipe, Text
+from oddsmith.recipes.schema import Encodings, Recipe, Text
 from oddsmith.text.features import TextFeatures
 from oddsmith.text.fitting import TextFitter
-from oddsmith.training.encoding import FoldEncoder
-from oddsmith.training.folds import Fold, FoldFeatures
-from oddsmith.training.history import EventLog, duplicate_notes
+from oddsmith.training.folds import Fold, FoldFeatures, encoding_splits, inner_folds
+from oddsmith.training.history import EventLog
 from oddsmith.training.inputs import TrainingData
+from oddsmith.training.selection import Shortlist, helpful
 
 _EMBEDDING_PART = 0.1  # Of the budget, at most, for each.
 _HISTORY_PART = 0.25  # Of the budget, at most, for choosing event features.
+_CANDIDATES_FOR_EACH_KEPT = 4
+
+
+class FoldEncoder:
+    """Each fold's features. Whatever reads labels is chosen and fitted inside the fold."""
+
+    def __init__(self, sample: Dataset, schema: Schema, recipe: Recipe) -> None:
+        self.sample, self.recipe, self.seed = sample, recipe, recipe.seed
+        roles = [role for member in recipe.members for role in member.inputs]
+        self.forward = sample.timeline is not None
+        self.encoder = Encoder(
+            sample.table, sample.labels, sample.weights, roles, sample.groups, self.forward
+        )
+        self._levels = SignificantLevels(self.encoder, schema, sample.labels)
+        most, rng = recipe.sampling.columns, np.random.default_rng([self.seed, 10])
+        self._shortlist = Shortlist(sample, most, rng) if most else None
+
+    def for_fold(self, number: int, fold: Fold, own: dict[Feature, Array]) -> FoldFeatures:
+        """`own` columns take the place of the table's."""
+        sample, rng = self.sample, np.random.default_rng([self.seed, 1, number])
+        if self._shortlist:
+            sample = replace(sample, left_out=self._shortlist.surplus(fold.train))
+        columns = {
+            feature: own.get(feature, values) for feature, values in sample.columns().items()
+        }
+        encodings, significant = self.recipe.encodings, self.recipe.significant
+        keys = self._keys(encodings, sample, fold, rng) if encodings else []
+        taught = encoding_splits(sample, fold, rng) if keys else []
+        for key in keys:
+            for feature in self.encoder.features(key):
+                columns[feature] = self.encoder.column(key, feature.role, taught)
+        marked = []
+        if significant:
+            marked = self._levels.marked(significant, keys, fold.train, sample.left_out)
+            columns.update(map(self._levels.indicator, marked))
+        return FoldFeatures(fold, columns, keys, marked, sample.left_out)
+
+    def for_scoring(
+        self, folds: list[FoldFeatures], sources: Array | None = None
+    ) -> list[TableStep]:
+        """One set of encodings for these folds' models, refitted on all rows or on `sources`."""
+        keys = sorted({key for fold in folds for key in fold.keys})
+        encodings: list[TableStep] = [self.encoder.frozen(keys, sources)] if keys else []
+        marked = sorted({level for fold in folds for level in fold.marked})
+        return [*encodings, self._levels.frozen(marked)] if marked else encodings
+
+    def _keys(
+        self, settings: Encodings, sample: Dataset, fold: Fold, rng: np.random.Generator
+    ) -> list[Key]:
+        table, labels = sample.table, sample.labels
+        if settings.select == "screen":
+            return screen(table, labels, fold.train, settings, rng, self.forward, sample.left_out)
+        # Screening only shortens the list here. A key is kept if it improves a validated model.
+        wider = {
+            name: _CANDIDATES_FOR_EACH_KEPT * getattr(settings, name)
+            for name in ("numbers", "pairs")
+        }
+        lenient = settings.model_copy(update={**wider, "z": 1.0, "pair_z": 1.0, "few_values": 2})
+        keys = screen(table, labels, fold.train, lenient, rng, self.forward, sample.left_out)
+        given = [key for key in keys if len(key) == 1 and table.features[key[0]].levels]
+        added = {key: (self.encoder.groups(key).of_row, 1.2) for key in keys if key not in given}
+        inner, kept = inner_folds(sample, fold.train, 3, rng), []
+        if inner and added:  # A short baseline leaves the keys errors to fit.
+            kept = list(helpful(sample, inner[0], added, 25, 3, self.seed, Deadline()))
+        numbers, pairs = ([key for key in kept if len(key) == size] for size in (1, 2))
+        return given + sorted(numbers[: settings.numbers]) + sorted(pairs[: settings.pairs])
 
 
 @dataclass(frozen=True)
@@ -87,11 +160,12 @@ def fit_pipelines(
         specs = _chosen(log, sample, folds, derivations)
         run.progress(f"Computing {len(specs)} history features")
         history = list(log.columns(specs, sample.rows).values())
-        embedded, vectors = log.embeddings(schema, _EMBEDDING_PART * data.request.budget)
-        ran, derivations = (
-            ran | {"features": specs, "embeddings": embedded},
-            [*derivations, *vectors],
-        )
+        ran["features"] = specs
+    if log and recipe.events.embeddings:
+        seconds, entities = _EMBEDDING_PART * data.request.budget, log.survey().entities
+        vectors = embeddings(log.log, schema, entities, recipe, seconds, run)
+        ran["embeddings"] = [asked for asked, _ in vectors]
+        derivations += [step for _, step in vectors]
     if specs and sample.timeline and data.as_of is not None:
         as_of = sample.timeline.clock.microseconds(data.as_of)
         pipeline = pipeline.then(History(specs, recipe.events.ties, as_of))
@@ -120,13 +194,14 @@ def fit_pipelines(
 
 def _chosen(log: EventLog, sample: Dataset, folds: list[Fold], steps: list[TableStep]) -> list[Any]:
     """Event features must add to what the calendar already tells."""
-    run = log.run
+    run, data = log.run, log.data
     run.progress("Choosing history features")
-    run.notes.extend(duplicate_notes(log.data))
+    told = [c for c in data.typed if data.kinds[c.name] not in ("id", "ignored")]
+    run.notes.extend(duplicate_notes(told, data.every.labels, data.request.target))
     for calendar in (step for step in steps if isinstance(step, Calendar)):
         sample = replace(sample, table=calendar.widened(sample.table))
     early = min((fold.train for fold in folds), key=len)
-    return log.chosen(sample, early, run.deadline.within(_HISTORY_PART * log.data.request.budget))
+    return log.chosen(sample, early, run.deadline.within(_HISTORY_PART * data.request.budget))
 
 
 def _text(

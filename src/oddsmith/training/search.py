@@ -1,153 +1,188 @@
-"""One search over settings, for any learner and any sampler."""
+"""A member's search and selection, nested inside the validation.
 
-import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+Folds are taken in a few groups. Each group's choices are made on rows that none of its folds
+validates on, so they cannot flatter the reported figures.
+"""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
-import optuna
 
-from oddsmith.arrays import Array
-from oddsmith.errors import OddsmithError
-from oddsmith.execution import Deadline, Workers, as_finished
-from oddsmith.methods.gaussian_process import RANDOM_TRIALS, GaussianProcessSampler, distribution
-from oddsmith.model.provenance import Trial
-from oddsmith.recipes.schema import Range, Search
-from oddsmith.recipes.spaces import grid
-from oddsmith.training.tuning import stops
+from oddsmith.arrays import Array, mean_log_loss
+from oddsmith.decisions import curve
+from oddsmith.decisions.metrics import at_cut, auc
+from oddsmith.execution import Cluster, Deadline, each
+from oddsmith.execution.run import Run
+from oddsmith.learners.base import Examples, Learner, TrainingSet
+from oddsmith.learners.registry import learner
+from oddsmith.methods.ranked_selection import forward_count
+from oddsmith.recipes.schema import Member, Metric, Range, Search, Select
+from oddsmith.recipes.spaces import Trial, stops
+from oddsmith.training.cross_validation import cross_validate, fit_fold, training_set
+from oddsmith.training.folds import Fold, inner_folds
+from oddsmith.training.pipeline import FoldEncoder
+from oddsmith.training.selection import ranked
 
-Objective = Callable[[Mapping[str, Any], int, Deadline], Array]
-"""Scores of some settings on one fold; higher is better. With `rounds`, one for each of `stops`."""
-
-_TRIALS_BEFORE_PRUNING = 4
-
-
-@dataclass(frozen=True)
-class Findings:
-    trials: list[Trial]
-    cut_short: bool
-
-    @property
-    def best(self) -> Trial | None:
-        """Of those that ran on every fold."""
-        return max((t for t in self.trials if not t.stopped), key=lambda t: t.score, default=None)
+_SELECTION_PART = 0.25
 
 
 @dataclass(frozen=True)
-class _Run:
-    """One trial. It stops once its folds so far trail the best trial's by more than chance."""
+class Choice:
+    """`inputs` are feature names, or none for all. `cut_short` names the steps that were."""
 
-    number: int
     settings: dict[str, Any]
-    objective: Objective
-    space: Mapping[str, Range]
-    folds: int
-    deadline: Deadline
-    rival: Trial | None
-    noise: float
-
-    def __call__(self) -> Trial | None:
-        settings, scores = self.settings, []
-        for fold in range(self.folds):
-            scores.append(self.objective(settings, fold, self.deadline))
-            if not self.deadline.left:
-                return None
-            stop = int(np.mean(scores, axis=0).argmax())
-            own = [float(one[stop]) for one in scores]
-            score, left = float(np.mean(own)), self.folds - len(own)
-            if self.rival and left:
-                lead = score - float(np.mean(self.rival.fold_scores[: len(own)]))
-                if lead < -self.noise * math.sqrt(left / (len(own) * self.folds)):
-                    return Trial(settings, own, self.rival.score + lead, True, self.deadline.spent)
-        if rounds := stops(settings, self.space):
-            settings = {**settings, "rounds": rounds[stop]}
-        return Trial(settings, own, score, False, self.deadline.spent)
+    inputs: list[str]
+    trials: list[Trial]
+    cut_short: list[str]
 
 
-def search(
-    settings: Search,
-    objective: Objective,
-    folds: int,
+def choose(
+    library: Learner,
+    base: Mapping[str, Any],
+    folds: list[TrainingSet],
+    asked: Search | None,
+    select: Select | None,
     deadline: Deadline,
-    workers: Workers,
+    threads: int,
     seed: int,
-    start: Mapping[str, Any] | None = None,
-) -> Findings:
-    """Trials run side by side. `start` holds settings known to be good, which are tried first."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize", sampler=_sampler(settings, seed))
-    distributions = {name: distribution(one) for name, one in settings.space.items()}
-    count, failure = settings.trials, None
-    trials: list[Trial] = []
-    if settings.sampler == "grid":
-        points = _grid_points(settings, np.random.default_rng(seed))
-        count = len(points)
-    else:
-        points = [{n: v for n, v in (start or {}).items() if _allows(settings.space.get(n), v)}]
+    cluster: Cluster | None = None,
+) -> Choice:
+    """Rank and keep the top features, search, then add features to the tuned model one by one."""
+    if not folds or not deadline.left:
+        return Choice({}, [], [], ["search"] * bool(asked) + ["selection"] * bool(select))
+    forward = select if select and select.method == "forward" else None
+    names, trials, short = [], [], []
+    best: dict[str, Any] = {}
+    if select:
+        names = ranked(select.rank, folds, deadline.within(deadline.left / 2), threads)
+        names = names[: select.keep]
+        folds = [fold.keeping(names) for fold in folds]
+    if asked:
+        from oddsmith.methods.trials import search  # Optuna takes a while to load.
 
-    def runs() -> Iterator[_Run]:
-        for number in range(count):
-            if not deadline.left:
-                return
-            if number < len(points):
-                study.enqueue_trial(points[number])
-            judged = settings.prune and len(trials) >= _TRIALS_BEFORE_PRUNING
-            rival = Findings(trials, False).best if judged else None
-            asked = study.ask(distributions)
-            yield _Run(
-                asked.number,
-                asked.params,
-                objective,
-                settings.space,
-                folds,
-                deadline,
-                rival,
-                _noise(trials),
-            )
+        objective = LearnerObjective(library, base, folds, asked.metric, asked.space)
+        limit = deadline.within(deadline.left * (1 - _SELECTION_PART * bool(forward)))
+        found = search(
+            asked,
+            objective,
+            len(folds),
+            limit,
+            cluster or threads,
+            seed,
+            {**library.defaults, **base},
+        )
+        best, trials = dict(found.best.settings) if found.best else {}, found.trials
+        short += ["search"] * found.cut_short
+    if forward:
 
-    finished = 0
-    for run, future in as_finished(runs(), workers):
-        failure = future.exception() or failure
-        trial = None if future.exception() else future.result()
-        finished += bool(trial or future.exception())
-        if trial and math.isfinite(trial.score):
-            trials.append(trial)
-            study.tell(run.number, trial.score)
-        else:
-            study.tell(run.number, state=optuna.trial.TrialState.FAIL)
-    if failure and not trials:
-        raise OddsmithError(f"Every trial failed: {str(failure).strip().splitlines()[0]}")
-    return Findings(trials, cut_short=finished < count)
+        def score(kept: int) -> float:
+            narrowed = [fold.keeping(names[:kept]) for fold in folds]
+            fits = cross_validate(library, {**base, **best}, narrowed, deadline, threads)
+            pairs = zip(fits, narrowed, strict=True)
+            scores = [measure(forward.metric, z, f.valid) for (_, z), f in pairs if f.valid]
+            return float(np.mean(scores))
+
+        kept = forward_count(score, len(names), forward.patience, deadline)
+        short += ["selection"] * (kept is None)
+        names = names[:kept]
+    return Choice(best, names, trials, short)
 
 
-def _noise(trials: list[Trial]) -> float:
-    """How much two good trials differ on one fold by chance."""
-    whole = sorted((t for t in trials if not t.stopped), key=lambda trial: -trial.score)[:10]
-    if len(whole) < 2 or len(whole[0].fold_scores) < 2:
-        return math.inf
-    scores = np.array([trial.fold_scores for trial in whole])
-    return float(np.median(np.std(scores[1:] - scores[0], axis=1, ddof=1)))
+def measure(metric: Metric, log_odds: Array, rows: Examples) -> float:
+    """Higher is better. Accuracy and F1 are taken at even odds."""
+    if metric == "auc":
+        return auc(curve(log_odds, rows.labels, rows.weights))
+    if metric == "log-loss":
+        return -mean_log_loss(log_odds, rows.labels, rows.weights)
+    return float(at_cut(rows.labels, rows.weights, log_odds >= 0)[metric])
 
 
-def _allows(allowed: Range | None, value: Any) -> bool:
-    if allowed is None:
-        return False
-    return value in allowed.choices if allowed.choices else allowed.low <= value <= allowed.high
+@dataclass(frozen=True)
+class LearnerObjective:
+    """Each thread bins each fold once, and keeps it for all its trials."""
+
+    learner: Learner
+    settings: Mapping[str, Any]
+    folds: Sequence[TrainingSet]
+    metric: Metric
+    space: Mapping[str, Range] = field(default_factory=dict)
+    _own: threading.local = field(default_factory=threading.local, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.learner, self.settings, self.folds, self.metric, self.space)
+
+    def __call__(self, tried: Mapping[str, Any], fold: int, deadline: Deadline) -> Array:
+        whole = self.folds[fold]
+        own = replace(whole, prepared=vars(self._own).setdefault(str(fold), {}))
+        fitted = fit_fold(self.learner, {**self.settings, **tried}, own, deadline)
+        assert whole.valid
+        scored = fitted.log_odds(whole.valid.inputs, stops(tried, self.space))
+        return np.array([measure(self.metric, log_odds, whole.valid) for log_odds in scored])
 
 
-def _grid_points(settings: Search, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """In random order, so that a grid that is cut short is still spread out."""
-    axes = grid(settings.space)
-    shape = [len(values) for values in axes.values()]
-    cells = rng.choice(math.prod(shape), min(math.prod(shape), settings.trials), replace=False)
-    places = zip(*np.unravel_index(cells, shape), strict=True)
-    return [{n: axes[n][at] for n, at in zip(axes, place, strict=True)} for place in places]
+@dataclass
+class Tuner:
+    encoder: FoldEncoder
+    folds: list[Fold]
+    run: Run
+    trials: dict[str, list[Trial]] = field(default_factory=dict)
 
+    def tuned(self, member: Member, deadline: Deadline) -> Member:
+        """The member with settings and inputs for each fold, and nothing left to choose."""
+        groups, trials = self._groups(member.nests), self.trials.setdefault(member.name, [])
+        choices: list[Choice] = []
+        for number, group in enumerate(groups):
+            rows = reduce(np.intersect1d, (fold.train for fold in group))
+            own = deadline.within(deadline.left / (len(groups) - number))
+            choices += [self._choose(member, rows, number, own)] * len(group)
+            trials += choices[-1].trials
+        for step in sorted({step for choice in choices for step in choice.cut_short}):
+            done = f" after {len(trials)} trials in all" if step == "search" else ""
+            self.run.notes.append(f"The {step} for {member.name} was cut short{done}.")
+        chosen = {
+            "fitted_settings": member.search and [choice.settings for choice in choices],
+            "fitted_inputs": member.select and [choice.inputs for choice in choices],
+        }
+        return member.model_copy(update={"search": None, "select": None, **chosen})
 
-def _sampler(settings: Search, seed: int) -> optuna.samplers.BaseSampler:
-    if settings.sampler == "gp":
-        return GaussianProcessSampler(settings.space, seed)
-    if settings.sampler == "tpe":
-        return optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
-    return optuna.samplers.RandomSampler(seed)  # A grid's points are all queued beforehand.
+    def _groups(self, nests: int) -> list[list[Fold]]:
+        if self.encoder.forward:
+            return [self.folds]
+        size = len(self.folds) // self.encoder.recipe.validation.repeats or 1
+        nests = min(nests, size)
+        return [
+            [self.folds[start + place] for place in places]
+            for start in range(0, len(self.folds), size)
+            for places in np.array_split(np.arange(size), nests)
+        ]
+
+    def _choose(self, member: Member, rows: Array, nest: int, deadline: Deadline) -> Choice:
+        sample, seed = self.encoder.sample, self.encoder.seed + nest
+        count = member.search.folds if member.search else 3
+        folds = (
+            inner_folds(sample, rows, count, np.random.default_rng([seed, 6]))
+            if deadline.left
+            else []
+        )
+
+        def prepared(number: int) -> TrainingSet:
+            data = self.encoder.for_fold(1000 * (nest + 1) + number, folds[number], {})
+            return training_set(member, sample, data, data.having(member.inputs), True, seed)[0]
+
+        prepared_folds = each(prepared, range(len(folds)), self.run.threads)
+        base = {**member.settings, **({"rounds": member.rounds} if member.rounds else {})}
+        steps = member.search, member.select
+        return choose(
+            learner(member.learner),
+            base,
+            prepared_folds,
+            *steps,
+            deadline,
+            self.run.threads,
+            seed,
+            self.run.cluster,
+        )

@@ -4,7 +4,9 @@ Each candidate is tried as a step function added to the log odds so far. One tha
 already known gains nothing, and one that merely marks the date loses.
 """
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -12,12 +14,14 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from oddsmith.arrays import Array, logit, sigmoid
-from oddsmith.binning import quantile_edges
+from oddsmith.binning import bins_of, quantile_edges
 from oddsmith.data.dataset import Dataset, draw
 from oddsmith.data.table import Feature
-from oddsmith.execution import Deadline
+from oddsmith.execution import Deadline, each
 from oddsmith.learners.base import Examples, TrainingSet
 from oddsmith.learners.registry import learner
+from oddsmith.methods.ranked_selection import f_scores
+from oddsmith.recipes.schema import Ranking
 from oddsmith.training.cross_validation import fit_fold
 from oddsmith.training.folds import Fold
 
@@ -79,9 +83,7 @@ def _baseline(sample: Dataset, fold: Fold, rounds: int, seed: int, deadline: Dea
 
 def binned(values: Array, rows: Array | slice) -> Array:
     """Bins by the quantiles of `rows`, finer at the ends. Missing values have the last."""
-    return np.where(
-        np.isnan(values), BINS, np.searchsorted(quantile_edges(values[rows], _SHARES), values)
-    )
+    return np.where(np.isnan(values), BINS, bins_of(values, quantile_edges(values[rows], _SHARES)))
 
 
 class Residuals:
@@ -189,3 +191,26 @@ class Shortlist:
         place = place - np.repeat(summed(place * curvature) / summed(curvature), self._sizes)
         slope = np.abs(summed(place * errors)) / np.sqrt(summed(place**2 * curvature) + 1)
         return np.maximum((root - 1 + variance) / np.sqrt(variance), slope)
+
+
+def ranked(
+    ranking: Ranking, folds: list[TrainingSet], deadline: Deadline, threads: int
+) -> list[str]:
+    """Feature names by their mean share of importance over two of the folds."""
+    folds, shares = (
+        [replace(fold, valid=None, prepared={}) for fold in folds[:2]],
+        Counter[str](),
+    )
+    found = each(lambda fold: _importances(ranking, fold, deadline), folds, threads)
+    for fold, values in zip(folds, found, strict=True):
+        names = (feature.name for feature in fold.features)
+        shares.update(dict(zip(names, values / (values.sum() or 1), strict=True)))
+    return [name for name, _ in shares.most_common()]
+
+
+def _importances(ranking: Ranking, fold: TrainingSet, deadline: Deadline) -> Array:
+    """ANOVA's F, or the gain in a booster with its library's defaults."""
+    if ranking == "f-score":
+        return f_scores(fold.train.inputs, fold.train.labels)
+    settings = {"learning_rate": {"xgboost": 0.3, "lightgbm": 0.1}[ranking], "rounds": 100}
+    return fit_fold(learner(ranking), settings, fold, deadline).stages.gains()  # type: ignore[attr-defined]

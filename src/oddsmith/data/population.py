@@ -1,17 +1,16 @@
-"""Drawing the rows to learn from out of files that do not fit in memory."""
+"""The rows given to a fit, and drawing them out of files that do not fit in memory."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.data.dataset import balanced
-from oddsmith.data.files import (
-    with_natural_labels,
-)
+from oddsmith.data.files import with_natural_labels
 from oddsmith.data.frames import require_column
 from oddsmith.data.labels import Label, find_classes
 from oddsmith.data.parquet import ParquetPiece
@@ -38,6 +37,38 @@ class Population:
     pieces: Sequence[ParquetPiece | Source] | None
     even: pl.DataFrame
     drawn: Drawn
+
+
+@dataclass(frozen=True)
+class Input:
+    """`weights` and `groups` came beside the frame, and take the place of the request's columns.
+
+    `screened` rows are references that someone chose to read. `population` says what the rows were
+    drawn from, if they are not all there are. A recipe that looks ahead also reads `unlabelled`.
+    """
+
+    frame: pl.DataFrame
+    weights: pl.Series | None = None
+    groups: pl.Series | None = None
+    screened: bool = False
+    population: Population | None = None
+    unlabelled: Source | None = None
+
+    def drawn_as(
+        self, earlier: Drawn | None, target: str, positive: Label | None, seed: int
+    ) -> Self:
+        """Of rows that are all in memory, those that a plan drew from its files."""
+        if self.population or earlier is None:
+            return self
+        pieces = [Source(self.frame, [("the rows", self.frame.height)])]
+        source, whole = drawn_rows(lambda: pieces, target, positive, seed, earlier)
+        return replace(
+            self,
+            frame=source.frame,
+            weights=None if self.weights is None else self.weights.gather(whole.rows),
+            groups=None if self.groups is None else self.groups.gather(whole.rows),
+            population=replace(whole, pieces=pieces),
+        )
 
 
 def drawn_rows(

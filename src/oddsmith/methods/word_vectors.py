@@ -1,7 +1,8 @@
-"""A vector for each word of a vocabulary: from the user's file, or trained on the text."""
+"""A vector for each word: from the user's file, or trained on the text."""
 
 import hashlib
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ import polars as pl
 
 from oddsmith.arrays import Array
 from oddsmith.errors import OddsmithError, from_extra
-from oddsmith.text.terms import Vocabulary, hashed_terms
 
 _TRAINED_WORDS = 3_000_000  # Words seen in training, over all epochs.
 _MOST_READ = 1_000_000  # Files list words from the most common.
@@ -18,12 +18,12 @@ _FASTTEXT_MARK = (793712314).to_bytes(4, "little")
 
 
 def word_vectors(
-    texts: pl.Series, vocabulary: Vocabulary, method: str, path: str | None, seed: int
-) -> tuple[Array, str]:
-    """Zeros for a word that has none; and the SHA-256 of the file, if there is one."""
+    texts: pl.Series, split: Callable[[str], list[str]], method: str, path: str | None, seed: int
+) -> tuple[dict[str, Array], str]:
+    """Those of the words that have one; and the SHA-256 of the file, if there is one."""
     models = from_extra("gensim.models", "text", f"A view by {method}")
     size = int(texts.str.len_chars().sum()) // 8
-    sentences = [_words(text) for text in texts.gather_every(1 + size // _TRAINED_WORDS)]
+    sentences = [split(text) for text in texts.gather_every(1 + size // _TRAINED_WORDS)]
     if path:
         known, checksum = _read(models, Path(path))
     else:
@@ -34,19 +34,13 @@ def word_vectors(
         options |= {"bucket": 100_000} if method == "fasttext" else {}
         trainer = models.FastText if method == "fasttext" else models.Word2Vec
         known, checksum = trainer(sentences, **options).wv, ""
-    words = sorted({word for sentence in sentences for word in sentence})
-    vectors = np.zeros((len(vocabulary), known.vector_size), np.float32)
-    for place, term in zip(*vocabulary.places_of(words), strict=True):
-        spellings = words[place], words[place].capitalize(), words[place].upper()
-        if found := next((spelling for spelling in spellings if spelling in known), None):
-            vectors[term] = known[found]
-    if not vectors.any():
+    vectors = {}
+    for word in sorted({word for sentence in sentences for word in sentence}):
+        if found := next((w for w in (word, word.capitalize(), word.upper()) if w in known), None):
+            vectors[word] = known[found]
+    if not vectors:
         raise OddsmithError(f"{path} has none of the text's words. Name vectors for its language.")
     return vectors, checksum
-
-
-def _words(text: str) -> list[str]:
-    return [text[start:stop] for start, stop in hashed_terms([text], "words")[2].tolist()]
 
 
 def _read(models: Any, path: Path) -> tuple[Any, str]:
