@@ -206,3 +206,9 @@ def test_the_extra_all_has_every_other():
     project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())
     extras = project["project"]["optional-dependencies"]
     assert extras["all"] == [f"oddsmith[{','.join(sorted(extras.keys() - {'all', 'dev'}))}]"]
+
+
+def test_an_interrupted_model_could_not_replace_an_input(run):
+    loans(200).write_csv("m-interrupted.csv")
+    message = run("fit", "m-interrupted.csv", "--target", "y", "--out", "m.csv", fails=True)
+    assert "m-interrupted.csv is named twice" in message

@@ -40,6 +40,15 @@ from oddsmith.recipes.durations import written
 from oddsmith.reencoding import positive_code
 from oddsmith.reports.summary import summarise
 
+AS_REQUESTED = (
+    "group",
+    "weight",
+    "time",
+    "labels_as_of",
+    "test_from",
+    "random_sample",
+    "time_budget",
+)
 _FEW_ROWS = 8
 _TOY_ROWS = 300
 
@@ -169,24 +178,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             trust=_names(self.trust),
             monotone={name: trend_of(sign) for name, sign in (self.monotone or {}).items()},
             types=self.types or {},
-            group=self.group,
-            weight=self.weight,
-            time=self.time,
             entities=_names(self.entities),
             label_delay=written(self.label_delay) if self.label_delay is not None else None,
-            labels_as_of=self.labels_as_of,
-            test_from=self.test_from,
-            random_sample=self.random_sample,
             spelling=Spelling(time_unit=self.time_unit),
-            time_budget=self.time_budget,
             rule=self.rule,
             random_seed=None if seed is None else int(seed),
+            **{name: getattr(self, name) for name in AS_REQUESTED},
         )
         with connected(self.cluster) as cluster:
-            given, run = (
-                Input(frame, weights, groups, unlabelled=later),
-                Run(self.n_jobs, cluster, deadline=clock),
-            )
+            given = Input(frame, weights, groups, unlabelled=later)
+            run = Run(self.n_jobs, cluster, deadline=clock)
             is_toy = not has_names(X) and frame.height <= _TOY_ROWS
             fitted = _fit_as_required(given, request, run, is_toy)
         self._adopt(fitted.model, has_names(X), [] if fitted.events is None else [fitted.events])

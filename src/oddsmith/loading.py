@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from oddsmith.estimator import Classifier, as_source
+from oddsmith.estimator import AS_REQUESTED, Classifier, as_source
 from oddsmith.model.file import load_model
 from oddsmith.model.model import Model
 from oddsmith.recipes import built_in, load_recipe, with_text
@@ -35,22 +35,16 @@ def _as_asked(model: Model) -> Classifier:
                 break
     return Classifier(
         recipe,
-        time_budget=asked.time_budget,
         rule=model.cut.rule,
         positive=model.classes.positive,
         ignore=list(asked.ignore) or None,
         trust=list(asked.trust) or None,
         monotone={name: "+" if sign > 0 else "-" for name, sign in asked.monotone.items()} or None,
         types=dict(asked.types) or None,
-        group=asked.group,
-        weight=asked.weight,
-        time=asked.time,
         entities=list(asked.entities) or None,
         label_delay=asked.label_delay,
-        labels_as_of=asked.labels_as_of,
         time_unit=asked.spelling.time_unit,
-        test_from=asked.test_from,
-        random_sample=asked.random_sample,
         encoder=encoder,
         random_state=asked.random_seed,
+        **{name: getattr(asked, name) for name in AS_REQUESTED},
     )

@@ -12,6 +12,7 @@ from scenarios import QUICK, inputs, loans, small
 
 from oddsmith import Classifier, events
 from oddsmith.data.identifiers import holds_identifiers
+from oddsmith.data.schema import Column
 from oddsmith.recipes import as_toml
 from oddsmith.recipes.schema import Events
 
@@ -96,3 +97,10 @@ def test_large_amounts_and_times_are_no_identifiers():
     ):
         assert not holds_identifiers(pl.Series(values))
     assert holds_identifiers(pl.Series(["4111 1111 1111 1111", "5500-0000-0000-0004"]))
+
+
+def test_an_entity_is_masked_however_its_digits_are_grouped():
+    written = pl.Series("account", ["12-345-678-9012", "12-345-678-3344"])
+    assert Column.of_levels(written, True, True).shown(written[0]) == "…9012"
+    bands = pl.Series("income", ["100000-200000", "200000-300000"])
+    assert Column.of_levels(bands, False, False).shown(bands[0]) == bands[0]

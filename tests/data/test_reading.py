@@ -432,3 +432,12 @@ def test_pandas_columns_of_any_dtype():
         *("level", "date", "level", "number", "ignored")
     ]
     np.testing.assert_allclose(model.predict_proba(rows[:3]), model.predict_proba(rows)[:3])
+
+
+@pytest.mark.parametrize(("options", "offers_levels"), [([], True), (["--time", "opened"], False)])
+def test_a_bad_date_may_be_a_level_and_a_bad_time_may_not(run, options, offers_levels):
+    dates = ["soon", *(f"2024-01-{1 + row % 28:02}" for row in range(99))]
+    pl.DataFrame({"opened": dates, "y": [0, 1] * 50}).write_csv("a.csv")
+    message = run("fit", "a.csv", "--target", "y", "--out", "m", *options, fails=True)
+    assert "'soon' cannot be read as a date" in message
+    assert ("--type opened:level" in message) is offers_levels

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from examples import FEATURES, random_tree, rows, training
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
@@ -19,26 +20,9 @@ from oddsmith.learners.forest import Forest
 from oddsmith.learners.linear import ridge_step
 from oddsmith.learners.normal_scores import NormalScores
 from oddsmith.learners.registry import LEARNERS, learner
-from oddsmith.learners.trees import Tree
 from oddsmith.training.cross_validation import rounds_to_keep
 
 ON_COLUMNS = [name for name in LEARNERS if name != "text-linear"]
-FEATURES = [Feature("a", "number", ()), Feature("b", "number", ()), Feature("c", "level", (), 9)]
-
-
-def rows(seed, size=900):
-    rng = np.random.default_rng(seed)
-    values = np.column_stack(
-        [rng.normal(size=(size, 2)).round(1), rng.integers(9 + seed, size=size)]
-    )
-    labels = rng.logistic(size=size) < 2 * values[:, 0] + 2 * (values[:, 2] % 2) - 1
-    # Later draws have gaps in a column that had none, and an unseen level.
-    values[rng.random(values.shape) < [0.1, 0.1 * seed, 0.1]] = np.nan
-    return Examples(values.astype(np.float32), labels.astype(np.int8), np.ones(size, np.float32))
-
-
-def training(judged=True):
-    return TrainingSet(FEATURES, rows(0), rows(1) if judged else None, 0)
 
 
 @pytest.mark.parametrize("name", ON_COLUMNS)
@@ -102,27 +86,6 @@ def test_other_boosting_and_metrics_score_as_their_library_does(module, settings
         theirs = booster.predict(new) if module is lightgbm else sigmoid(booster.predict(new))
     np.testing.assert_allclose(sigmoid(ours), theirs, atol=1e-5)
     assert not stopping.losses[-1] >= stopping.losses[0], "a metric that rises must count as a gain"
-
-
-def random_tree(rng):
-    left, right, leaves = [], [], []
-
-    def grow(depth):
-        if depth == 0 or rng.random() < 0.3:
-            leaves.append(rng.integers(-9, 9))
-            return ~(len(leaves) - 1)
-        split = len(left)
-        left.append(0)
-        right.append(0)
-        left[split], right[split] = grow(depth - 1), grow(depth - 1)
-        return split
-
-    grow(4)
-    size = len(left)
-    levels = {s: np.flatnonzero(rng.random(4) < 0.5) for s in range(size) if rng.random() < 0.3}
-    tests = rng.integers(3, size=size), rng.integers(8, size=size) / 2, rng.random(size) < 0.5
-    children = np.array(left, int), np.array(right, int)
-    return Tree(*tests, *children, np.array(leaves, float), np.ones(len(leaves)), levels)
 
 
 def walk_slowly(tree, row):

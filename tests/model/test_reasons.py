@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 import pytest
 import xgboost as xgboost_library
+from examples import random_tree, rows, training
 from hypothesis import given
 from hypothesis import strategies as st
 from scenarios import QUICK, SCENARIOS, inputs, loans, noted_loans
-from test_learners import random_tree, rows, training
 
 from oddsmith import Classifier, OddsmithError, events
 from oddsmith.decisions import Points

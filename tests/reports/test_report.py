@@ -5,10 +5,13 @@ import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
-from scenarios import QUICK, inputs, loans
+from scenarios import QUICK, inputs, loans, only
 
 from oddsmith import Classifier
+from oddsmith.data.spelling import Spelling
+from oddsmith.recipes.schema import Sampling
 from oddsmith.reports.drift import psi
+from oddsmith.reports.evaluation import evaluate
 
 MARKUP = '<img src="http://localhost:9/x" onerror="document.title=1"></svg>'
 TABLE = loans(1200)
@@ -74,3 +77,10 @@ def test_in_a_browser_the_page_is_offline_and_names_stay_text(tmp_path):
         assert MARKUP in chart
         assert "年収と收入" in chart, "as text, so that the reader's own fonts draw it"
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_a_draw_of_the_training_file_is_recognised_though_the_fit_drew_too():
+    table, tenth = loans(20_000), Sampling(majority=0.1, minority=0.1, adapt=False)
+    model = Classifier(only("ridge", sampling=tenth)).fit(inputs(table), table["y"]).model_
+    for rows, expected in ((table, True), (loans(20_000, seed=1), False)):
+        assert evaluate(model, rows, Spelling(), most_rows=2000)[0]["training_data"] is expected

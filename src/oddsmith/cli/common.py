@@ -139,14 +139,13 @@ def read_wording(path: Path | None) -> dict[str, str]:
     return load_toml(path, RootModel[dict[str, str]]).root if path else {}
 
 
-def show(*parts: Any) -> None:
+def show(result: dict[str, Any], screen: Callable[[Any], Any], as_json: bool = False) -> None:
     from rich.console import Console
 
-    Console(highlight=False).print(*parts)
-
-
-def show_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        Console(highlight=False).print(screen(result))
 
 
 @contextmanager

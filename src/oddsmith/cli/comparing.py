@@ -92,10 +92,7 @@ def compare(
         from oddsmith.reports.pages import write_comparison
 
         write_comparison(summary, out)
-    if as_json:
-        common.show_json(summary)
-    else:
-        common.show(terminal.comparison_screen(summary))
+    common.show(summary, terminal.comparison_screen, as_json)
 
 
 def _positives(files: list[Path], given: list[str]) -> dict[Path, str | None]:

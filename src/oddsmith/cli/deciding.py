@@ -100,10 +100,7 @@ def decide(
             kept = [name for name in batch.frame.columns if name != "decision"]
             write_table(beside(batch.frame, kept, known.classes.decode(flagged).to_frame()), path)
     result["files"] = [str(path) for path in [*files, *filter(None, [plot])]]
-    if as_json:
-        common.show_json(result)
-    else:
-        common.show(terminal.decision_screen(result))
+    common.show(result, terminal.decision_screen, as_json)
 
 
 def _counts(sweep: str) -> list[int]:

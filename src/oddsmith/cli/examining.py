@@ -19,22 +19,11 @@ if TYPE_CHECKING:
 def _new_rows(
     model: "Model", data: list[Path], history: list[Path] | None, by: str | None, reading: "Reading"
 ) -> Iterator[tuple[Any, ...]]:
-    from oddsmith.data.files import read_source
+    from oddsmith.model.batches import read_rows
 
-    needed = [
-        *model.needs,
-        model.target,
-        model.request.weight,
-        model.request.group,
-        model.schema.time,
-        by,
-    ]
-    reading = reading.parsing(model.schema.plain_numbers).needing(needed)
-    spelling = reading.spelling
-    past = model.read_history((read_source([log], reading) for log in history or []), spelling)
-    source = read_source(data, reading)
-    spelling = model.schema.spelling_of(source.frame, spelling)
-    source = source.sound(lambda rows: model.schema.conform(rows, spelling), reading)
+    roles = model.target, model.request.weight, model.request.group, model.schema.time, by
+    reading = reading.parsing(model.schema.plain_numbers).needing([*model.needs, *roles])
+    source, spelling, past = read_rows(model, data, history or [], reading)
     with source.blamed() as frame:
         yield frame, spelling, past
 
@@ -57,10 +46,7 @@ def evaluate(
     model = common.opened(model_file, rule)
     with _new_rows(model, data, history, by, reading) as (frame, spelling, past):
         result, _ = evaluation.evaluate(model, frame, spelling, past, by, labels_as_of)
-    if as_json:
-        common.show_json(result)
-    else:
-        common.show(terminal.evaluation_screen(result))
+    common.show(result, terminal.evaluation_screen, as_json)
 
 
 @common.reads_files
@@ -103,7 +89,5 @@ def inspect(
     model = common.opened(model_file)
     if recipe:
         print(as_toml(model.plan), end="")
-    elif as_json:
-        common.show_json(summary.summarise(model))
     else:
-        common.show(terminal.model_screen(summary.summarise(model)))
+        common.show(summary.summarise(model), terminal.model_screen, as_json)

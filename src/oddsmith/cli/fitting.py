@@ -95,7 +95,9 @@ def fit(
         raise OddsmithError("Give DATA with --target COL, or both --included and --excluded.")
     data = data or [*(included or []), *(excluded or [])]
     inputs = [*data, unlabelled, word2vec, fasttext, Path(recipe) if "." in recipe else None]
-    require_writable(out, *inputs, is_model=True)
+    hurried = out.parent / f"{out.stem}-interrupted{out.suffix}"
+    for path in (out, hurried):
+        require_writable(path, *inputs, is_model=True)
     if oof:
         require_writable(oof, out, *inputs)
         require_table(oof)
@@ -138,8 +140,7 @@ def fit(
         with source.blamed() as frame:
             run = replace(run, deadline=Deadline())
             fitted = fit_model(replace(given, unlabelled=later), request, run, oof is not None)
-        if fitted.interrupted:
-            hurried = out.with_stem(f"{out.stem}-interrupted")
+        if run.deadline.cancelled.is_set():
             save_model(fitted.model, hurried)
             common.tell(f"Interrupted. What had finished is in {hurried}, and not in {out}.")
             raise Exit(130)
@@ -147,7 +148,7 @@ def fit(
         if oof:
             write_table(fitted.out_of_fold(frame), oof)
     checkpoint.discard(checkpoint.folder_for(out))
-    common.show(model_screen(summarise(fitted.model)))
+    common.show(summarise(fitted.model), model_screen)
     logs = [f"--history {shlex.quote(str(log))} " for log in data if fitted.model.history]
     new = shlex.quote(str(unlabelled or "NEW_DATA"))
     scores = "ranked.ris" if included else "scores.csv"

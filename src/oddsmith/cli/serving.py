@@ -29,7 +29,7 @@ def serve(
     reading: "Reading",
 ) -> None:
     """Score records over HTTP."""
-    from oddsmith.data.files import read_source
+    from oddsmith.model.batches import read_history
     from oddsmith.serving.journal import usual_state
     from oddsmith.serving.listening import open_port, run
     from oddsmith.serving.service import Service
@@ -37,9 +37,7 @@ def serve(
     token = os.environ.get("ODDSMITH_TOKEN") or None
     with open_port(host, port, token) as listener:
         model = common.opened(model_file, rule)
-        past = model.read_history(
-            (read_source([log], reading) for log in history or []), reading.spelling
-        )
+        past = read_history(model, history or [], reading)
         if state is None:
             state = usual_state(model_file, model.origin.fingerprint) if model.history else Path()
         run(Service(model, past, state, common.read_wording(wording)), listener, token, common.tell)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.data.levels import as_keys
-from oddsmith.masking import IDENTIFIER
+from oddsmith.masking import IDENTIFIER, PERSONAL
 
 MOST_ENTITIES = 500
 _SAMPLE = 200_000
@@ -15,7 +15,7 @@ def names_people(entity: pl.Series) -> bool:
     if entity.head(_SAMPLE).drop_nulls().n_unique() > MOST_ENTITIES:
         return True
     keys = as_keys(entity.drop_nulls().unique())
-    return len(keys) > MOST_ENTITIES or keys.str.contains(r"@|(?:\d[ -]?){12}").any()
+    return len(keys) > MOST_ENTITIES or keys.str.contains(PERSONAL).any()
 
 
 def holds_identifiers(values: pl.Series) -> bool:

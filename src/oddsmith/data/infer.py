@@ -57,7 +57,7 @@ def typed(
             kinds[values.name] = "entity" if holds_identifiers(values) else kind
         return values
 
-    return read_each(read, frame), kinds, spelling
+    return read_each(read, frame, time), kinds, spelling
 
 
 def dates_in(values: pl.Series) -> pl.Series | None:

@@ -15,7 +15,7 @@ from oddsmith.arrays import Array
 from oddsmith.data.ambiguity import settled
 from oddsmith.data.conversion import convert
 from oddsmith.data.frames import find_columns
-from oddsmith.data.identifiers import MOST_ENTITIES
+from oddsmith.data.identifiers import names_people
 from oddsmith.data.levels import as_keys, as_levels, by_frequency, key_of, level_of
 from oddsmith.data.spelling import MISSING_MARKS, Spelling, read_each
 from oddsmith.data.table import UNMODELLED, Feature, Kind, Table
@@ -53,8 +53,7 @@ class Column:
     @cached_property
     def is_private(self) -> bool:
         """An entity that names people, and is in the model because the user or recipe asked."""
-        many = len(self.levels) > MOST_ENTITIES
-        return self.exact and (many or any(map(is_identifier, self.levels)))
+        return self.exact and names_people(pl.Series(self.levels, dtype=pl.String))
 
     def shown(self, level: str) -> str:
         return last_four(level) if self.is_private or is_identifier(level) else level
@@ -201,7 +200,7 @@ class Schema:
                 return as_times(values, used)
             return convert(values, kinds[values.name], used)
 
-        return read_each(read, given)
+        return read_each(read, given, self.time)
 
     def encode(
         self, typed: pl.DataFrame, rows: Array | None = None, threads: int | None = 1

@@ -87,8 +87,7 @@ def require_read(written: pl.Series, read: pl.Series, what: str, remedy: str = "
         row = first_row(failed)
         error = UnreadableError(
             f"{masked(written[row])[:60]!r} cannot be read as {what} ({failed.sum():,} of "
-            f"{len(written):,} rows are like this). Correct or empty those cells, or fit with "
-            f"--type {written.name}:level if the column holds categories.{remedy}",
+            f"{len(written):,} rows are like this). Correct those cells.{remedy}",
             written.name,
             row,
         )
@@ -97,7 +96,9 @@ def require_read(written: pl.Series, read: pl.Series, what: str, remedy: str = "
     return read
 
 
-def read_each(read: Callable[[pl.Series], pl.Series], columns: Iterable[pl.Series]) -> pl.DataFrame:
+def read_each(
+    read: Callable[[pl.Series], pl.Series], columns: Iterable[pl.Series], time: str | None
+) -> pl.DataFrame:
     """The error is about the first column that fails, and lists the bad rows of them all."""
     done, errors = [], []
     for column in columns:
@@ -106,6 +107,10 @@ def read_each(read: Callable[[pl.Series], pl.Series], columns: Iterable[pl.Serie
         except UnreadableError as error:
             errors.append(error)
     if errors:
+        if (name := errors[0].column) != time:
+            errors[
+                0
+            ].problem += f" They may be empty. For categories, fit with --type {name}:level."
         errors[0].rows = np.unique(np.concatenate([error.rows for error in errors]))
         raise errors[0]
     return pl.DataFrame(done)

@@ -34,6 +34,11 @@ class Curve:
     def flagged(self) -> Array:
         return self.true_positives + self.false_positives
 
+    def recall_at(self, shares: Array) -> Array:
+        """The share of the positives that is among each of those shares of the rows."""
+        reached = self.flagged
+        return np.interp(shares * reached[-1], reached, self.true_positives) / self.positives
+
     def entry(self, threshold: Any) -> Any:
         """The entry that flags the rows scoring `threshold` or more."""
         return np.maximum(len(self.scores) - 1 - np.searchsorted(self.scores[::-1], threshold), 0)

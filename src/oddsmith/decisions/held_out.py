@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from oddsmith.arrays import Array, logit
+from oddsmith.decisions.curve import Curve, curve
 from oddsmith.decisions.cuts import FROM_LABELS, Cut, choose_cut
 from oddsmith.decisions.rules import Rule
 from oddsmith.decisions.shares import Confusion
@@ -48,6 +49,10 @@ class Labelled:
         scores = np.empty(len(new))
         scores[new] = np.interp(now, was, self.scores[old])
         return scores
+
+    @property
+    def curve(self) -> Curve:
+        return curve(self.scores, self.labels, self.weights)
 
     @property
     def rarer(self) -> int:

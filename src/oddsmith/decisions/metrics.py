@@ -39,12 +39,6 @@ def auc(ranked: Curve) -> float:
     return float(area / (ranked.positives * ranked.negatives))
 
 
-def ks(ranked: Curve) -> float:
-    """The largest gap between the shares of positives and of negatives that a cut flags."""
-    gaps = ranked.true_positives / ranked.positives - ranked.false_positives / ranked.negatives
-    return float(np.abs(gaps).max())
-
-
 def work_saved(ranked: Curve, recall: float = 0.95) -> float:
     """WSS: `recall` less the share of rows read, best first, to find that share of the positives.
 

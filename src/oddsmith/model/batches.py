@@ -71,20 +71,13 @@ class Batch:
         yield from [whole] if whole else self._through_disk(reading)
 
     def _in_memory(self, reading: Reading) -> tuple[Source, Rows] | None:
-        model, spelling = self.model, reading.spelling
+        model = self.model
         if model.history and not self.whole and not fit_together([*self.history, *self.paths]):
             return None
-        logs = (read_source([log], reading) for log in self.history)
-        past = model.read_history(logs, spelling)
-        source = read_source(self.paths, reading)
-        spelling = model.schema.spelling_of(source.frame, spelling)
-        source = self._sound(source, spelling)
+        source, spelling, past = read_rows(model, self.paths, self.history, reading)
         source = once_each(source, reading) if self.once else source
         with source.blamed() as frame:
             return source, model.rows(frame, spelling, past, self.threads)
-
-    def _sound(self, source: Source, spelling: Spelling) -> Source:
-        return source.sound(lambda frame: self.model.schema.conform(frame, spelling), self.reading)
 
     def _streamed(self, reading: Reading) -> Iterator[tuple[Source, Rows]]:
         """What one piece of a file shows of its spelling holds for the later ones."""
@@ -97,7 +90,7 @@ class Batch:
                 used = replace(schema, spelling=so_far).spelling_of(frame, reading.spelling)
                 _require_same(used.columns, earlier)
                 earlier |= {name: way for name, way in used.columns.items() if way}
-            with (source := self._sound(piece, used)).blamed() as frame:
+            with (source := _sound(self.model, piece, used, reading)).blamed() as frame:
                 rows = self.model.rows(frame, used)
             yield source, rows
 
@@ -107,7 +100,7 @@ class Batch:
         reader, logs = model.log_reader, []
         for paths in (*([log] for log in self.history), self.paths):
             pieces: Any = parquet_pieces(paths)
-            pieces = pieces or [self._sound(read_source(paths, reading), spelling)]
+            pieces = pieces or [_sound(model, read_source(paths, reading), spelling, reading)]
             spelling = model.schema.spelling_of(pieces[0].read().frame, reading.spelling)
             read = partial(reader.read, spelling=spelling, labelled=paths is not self.paths)
             logs.append(Log(pieces, read))
@@ -122,6 +115,23 @@ class Batch:
                     typed = model.schema.conform(frame, spelling)
                 values = [column.to_numpy() for column in fetch(span)]
                 yield source, Rows(model.schema, typed, values, spelling)
+
+
+def read_history(model: Model, logs: Sequence[Path], reading: Reading) -> list[pl.DataFrame]:
+    return model.read_history((read_source([log], reading) for log in logs), reading.spelling)
+
+
+def read_rows(
+    model: Model, paths: Sequence[Path], history: Sequence[Path], reading: Reading
+) -> tuple[Source, Spelling, list[pl.DataFrame]]:
+    """All the rows to score, how they are spelled, and their past."""
+    past, source = read_history(model, history, reading), read_source(paths, reading)
+    spelling = model.schema.spelling_of(source.frame, reading.spelling)
+    return _sound(model, source, spelling, reading), spelling, past
+
+
+def _sound(model: Model, source: Source, spelling: Spelling, reading: Reading) -> Source:
+    return source.sound(lambda frame: model.schema.conform(frame, spelling), reading)
 
 
 def _require_same(ways: Mapping[str, str | None], earlier: Mapping[str, str]) -> None:

@@ -42,9 +42,9 @@ class Provenance:
     def fingerprint(self) -> str:
         return f"{int(np.bitwise_xor.reduce(self.sketch * np.uint64(2 * self.rows + 1))):016x}"
 
-    def overlap(self, parsed: Array) -> float:
-        """Roughly how much of a parsed table was trained on, or of the training rows are in it."""
-        hashed = np.unique(hashes(parsed, tuple(range(parsed.shape[1]))))
+    def overlap(self, hashed: Array) -> float:
+        """Roughly how many of these rows were trained on, or of the training rows are in them."""
+        hashed = np.unique(hashed)
         comparable = hashed[hashed <= self.sketch[-1]] if len(self.sketch) == _SKETCH else hashed
         shared = np.isin(comparable, self.sketch).sum()
         return float(shared / max(1, min(len(comparable), len(self.sketch))))

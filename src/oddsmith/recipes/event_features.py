@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 
+from oddsmith.arrays import one_of
 from oddsmith.errors import OddsmithError
 from oddsmith.recipes.durations import delay_parts, seconds, written
 
@@ -243,24 +244,9 @@ class TopValue(Ahead):
     kind: Literal["top-value"] = field(default="top-value", kw_only=True)
 
 
-EventFeature = Annotated[
-    RunningCount
-    | WindowCount
-    | SincePrevious
-    | SinceFirst
-    | WindowDistinct
-    | WindowSum
-    | WindowMean
-    | WindowMax
-    | AgainstMean
-    | TargetRate
-    | LabelCount
-    | DuplicatePosition
-    | TotalCount
-    | TotalDistinct
-    | UntilNext
-    | NextWindowCount
-    | GapCount
-    | TopValue,
-    Field(discriminator="kind"),
-]
+def _kinds(family: type[Keyed] = Keyed) -> list[type]:
+    own = [family] if "kind" in family.__annotations__ else []
+    return own + [kind for child in family.__subclasses__() for kind in _kinds(child)]
+
+
+EventFeature = Annotated[Any, one_of(_kinds)]

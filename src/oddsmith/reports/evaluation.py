@@ -18,11 +18,12 @@ from oddsmith.data.spelling import Spelling
 from oddsmith.data.table import Table
 from oddsmith.data.timeline import Timeline
 from oddsmith.data.times import as_times
-from oddsmith.decisions import parse_rule
 from oddsmith.decisions.held_out import Labelled
+from oddsmith.decisions.rules import parse_rule
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.model.evidence import Evidence
 from oddsmith.model.model import Model
+from oddsmith.model.provenance import row_hashes
 from oddsmith.model.request import Moment
 from oddsmith.recipes.durations import delay_parts
 from oddsmith.reports import groups
@@ -54,35 +55,38 @@ def evaluate(
     values = require_column(frame, by, "--by") if by else None
     spelling = model.schema.spelling_of(frame, spelling, {model.request.weight or "": "number"})
     labels, weights = _labels_and_weights(model, frame, spelling)
+    is_private = values is not None and _is_private(model, values)
     times = _times(model, frame, spelling)
     young, as_of = _young(model, times, labels, labels_as_of, spelling)
     notes, unlabelled = [*filter(None, [model.cut.note])], int((labels == UNLABELLED).sum())
     rows, immature = model.rows(frame, spelling, history), int(young.sum())
+    pieces, hashed = model.pipeline.pieces(rows), None
     if most_rows and frame.height > most_rows:
+        # A draw of the training file shares few rows with the fit's own draw of it.
+        hashed = np.concatenate([row_hashes(piece.parsed(None)) for piece in pieces])
         drawn, worth = _drawn(labels, most_rows)
         notes.append(
             f"Measured on {len(drawn):,} of {frame.height:,} rows, weighted to stand for all."
         )
-        rows, frame, labels, weights = (
-            rows.part(drawn),
-            frame[drawn],
-            labels[drawn],
-            weights[drawn] * worth,
-        )
+        pieces, frame = model.pipeline.pieces(rows.part(drawn)), frame[drawn]
+        labels, weights, young = labels[drawn], weights[drawn] * worth, young[drawn]
         values, times = (None if one is None else one.gather(drawn) for one in (values, times))
-        young = young[drawn]
-    step = 1 + len(rows) // min(_COMPARED_ROWS, _COMPARED_CELLS // rows.typed.width)
-    probabilities, compared = _scored(model, rows, step)
-    trained_on = model.origin.overlap(compared.values[:, : rows.typed.width]) > 0.5
+    step = 1 + frame.height // min(_COMPARED_ROWS, _COMPARED_CELLS // rows.typed.width)
+    probabilities, compared, of_scored = _scored(model, pieces, step)
+    trained_on = model.origin.overlap(of_scored if hashed is None else hashed) > 0.5
     if labels_as_of is None and not _lack_positives(young, probabilities, labels, weights):
         immature = 0
     elif immature:
         labels = np.where(young, np.int8(UNLABELLED), labels)
     costs = model.costs(frame, spelling)
-    scored = groups.Scored(probabilities, model.cut.flags(probabilities, costs), labels, weights)
+    group, flagged = find_column(frame, model.request.group), model.cut.flags(probabilities, costs)
+    together = group_numbers(frame.get_column(group)) if group else None
+    scored, evidence = Labelled(probabilities, labels, weights, together, None, costs), None
 
-    evidence = _evidence(model, frame, scored, costs)
-    if evidence is None:
+    if (known := scored.part(counted := (labels != UNLABELLED) & (weights > 0))).rarer:
+        rule = parse_rule(model.cut.rule)
+        evidence = Evidence.of("these rows", known).decided(rule, flagged[counted], known.costs)
+    else:
         notes.append(f"AUC and the like need labels of both classes in {model.target!r}.")
     notes += [_TRAINING_DATA] * trained_on + [groups.CAVEAT] * bool(by)
     result = {
@@ -92,7 +96,7 @@ def evaluate(
         **cut_of(model.cut),
         **dict.fromkeys(("auc", "average_precision", "log_loss")),
         "rows": 0,
-        "flagged": float(np.average(scored.flagged, weights=weights)),
+        "flagged": float(np.average(flagged, weights=weights)),
         **(performance(evidence, screening=bool(model.text)) if evidence else {}),
         "unlabelled": unlabelled,
         "immature": immature,
@@ -100,11 +104,9 @@ def evaluate(
         "training_data": trained_on,
         "drift": drift(model, compared, probabilities[::step], weights[::step]),
         "period_column": None if times is None else times.name,
-        "periods": [] if times is None else groups.by_period(scored, times),
+        "periods": [] if times is None else groups.by_period(scored, flagged, times),
         "by": by,
-        "groups": []
-        if values is None
-        else groups.by_value(scored, values, _is_private(model, values)),
+        "groups": [] if values is None else groups.by_value(scored, flagged, values, is_private),
         "notes": notes,
     }
     return result, evidence
@@ -163,19 +165,6 @@ def _lack_positives(young: Array, probabilities: Array, labels: Array, weights: 
     return bool(found[0] < ratio * expected[0] - 1.96 * np.sqrt(spread))
 
 
-def _evidence(
-    model: Model, frame: pl.DataFrame, scored: groups.Scored, costs: dict[str, Array]
-) -> Evidence | None:
-    known = (scored.labels != UNLABELLED) & (scored.weights > 0)
-    if len(np.unique(scored.labels[known])) < 2:
-        return None
-    group = find_column(frame, model.request.group)
-    together = group_numbers(frame.get_column(group)) if group else None
-    given = scored.probabilities, scored.labels, scored.weights, together, None, costs
-    rows, rule = Labelled(*given).part(np.flatnonzero(known)), parse_rule(model.cut.rule)
-    return Evidence.of("these rows", rows).decided(rule, scored.flagged[known], rows.costs)
-
-
 def _drawn(labels: Array, most: int) -> tuple[Array, Array]:
     """Rows drawn as evenly as may be from each kind of label, and how many each stands for."""
     kinds = labels % 3  # No label is a third kind.
@@ -190,11 +179,13 @@ def _is_private(model: Model, values: pl.Series) -> bool:
     return any(c.is_private or c.kind in ("entity", "id") for c in own) or holds_identifiers(values)
 
 
-def _scored(model: Model, rows: Rows, step: int) -> tuple[Array, Table]:
-    """The probabilities, and the profiled features of each `step`-th row. Rows are parsed once."""
-    found, kept, start, width = [], [], 0, len(model.profile.columns)
-    for piece in model.pipeline.pieces(rows):
-        found.append(model.scored(table := model.pipeline.table(piece, None), None))
+def _scored(model: Model, pieces: list[Rows], step: int) -> tuple[Array, Table, Array]:
+    """The probabilities, the profiled features of each `step`-th row, and the rows' hashes."""
+    found, kept, hashed, start, width = [], [], [], 0, len(model.profile.columns)
+    for piece in pieces:
+        hashed.append(row_hashes(parsed := piece.parsed(None)))
+        found.append(model.scored(table := model.pipeline.table(piece, None, parsed), None))
         kept.append(table.values[-start % step :: step, :width].copy())
         start += len(piece)
-    return np.concatenate(found), Table(model.features[:width], np.vstack(kept))
+    compared = Table(model.features[:width], np.vstack(kept))
+    return np.concatenate(found), compared, np.concatenate(hashed)

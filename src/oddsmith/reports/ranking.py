@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.decisions import Curve, curve
-from oddsmith.decisions.metrics import ks
+from oddsmith.decisions import Curve
 from oddsmith.decisions.shares import Confusion
 from oddsmith.model.evidence import Evidence
 from oddsmith.reports.summary import performance
@@ -15,11 +14,11 @@ _POINTS = 150
 
 
 def ranking(evidence: Evidence, screening: bool) -> dict[str, Any]:
-    ranked = curve(evidence.probabilities, evidence.labels, evidence.weights)
+    ranked = evidence.labelled().curve
     result = performance(evidence, screening)
-    result["gini"], result["ks"] = 2 * result["auc"] - 1, ks(ranked)
+    result["gini"] = 2 * result["auc"] - 1
     result["intervals"]["gini"] = [2 * end - 1 for end in result["intervals"]["auc"]]
-    result["intervals"]["ks"] = _ks_interval(ranked, evidence, result["ks"])
+    result["ks"], result["intervals"]["ks"] = _ks(ranked, evidence)
     hits, alarms = ranked.true_positives, ranked.false_positives
     # Points spread evenly along the ROC curve, so that neither end is drawn coarsely.
     along = hits / ranked.positives + alarms / ranked.negatives
@@ -35,22 +34,19 @@ def ranking(evidence: Evidence, screening: bool) -> dict[str, Any]:
     }
 
 
-def _ks_interval(ranked: Curve, evidence: Evidence, value: float) -> list[float]:
-    """From the intervals of the two shares at the best cut."""
+def _ks(ranked: Curve, evidence: Evidence) -> tuple[float, list[float]]:
+    """The largest gap between the shares of each class that a cut flags, and its interval."""
     gaps = ranked.true_positives / ranked.positives - ranked.false_positives / ranked.negatives
     flagged = evidence.probabilities >= ranked.scores[np.abs(gaps).argmax()]
     confusion = Confusion(evidence.labels, evidence.weights, flagged, evidence.groups)
     widths = [np.ptp(confusion.interval(n, evidence.widen)) for n in ("recall", "false_alarm_rate")]
-    margin = float(np.hypot(*widths)) / 2
-    return [max(value - margin, 0), min(value + margin, 1)]
+    value, margin = float(np.abs(gaps).max()), float(np.hypot(*widths)) / 2
+    return value, [max(value - margin, 0), min(value + margin, 1)]
 
 
 def _tenths(ranked: Curve) -> list[dict[str, float]]:
     shares = np.array([0.01, 0.05, *np.arange(1, 11) / 10])
-    found = (
-        np.interp(shares * ranked.flagged[-1], ranked.flagged, ranked.true_positives)
-        / ranked.positives
-    )
+    found = ranked.recall_at(shares)
     return [{"share": s, "found": f, "lift": f / s} for s, f in zip(shares, found, strict=True)]
 
 

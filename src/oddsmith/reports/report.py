@@ -16,7 +16,7 @@ from oddsmith.model.evidence import Evidence
 from oddsmith.model.model import Model
 from oddsmith.model.request import Moment
 from oddsmith.recipes.schema import Recipe
-from oddsmith.reports import charts, deciding, drift, drivers, groups
+from oddsmith.reports import charts, deciding, drift, drivers, groups, wording
 from oddsmith.reports.evaluation import evaluate
 from oddsmith.reports.pages import inline, write_page
 from oddsmith.reports.ranking import ranking
@@ -49,15 +49,11 @@ def write_report(
     results = {name: ranking(one, bool(model.text)) for name, one in given.items() if one}
     fair = [name for name in results if not (name == "New data" and new and new["training_data"])]
     summary = summarise(model)
-    kinds = {
-        kind: [n for n, k in summary["columns"].items() if k == kind]
-        for kind in sorted({*summary["columns"].values()})
-    }
     write_page(
         "report.html",
         path,
         model=summary,
-        kinds=kinds,
+        kinds=wording.by_kind(summary["columns"]),
         most_names=_MOST_NAMES,
         results=results,
         headline=results[fair[-1]],

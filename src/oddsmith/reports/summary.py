@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.decisions.curve import curve
 from oddsmith.decisions.cuts import Cut
 from oddsmith.decisions.held_out import Labelled
 from oddsmith.decisions.metrics import at_cut, auc, intervals_at_cut, work_saved
@@ -80,12 +79,8 @@ def performance(
     """
     reading = {}
     if screening:
-        ranked, read = (
-            curve(evidence.probabilities, evidence.labels, evidence.weights),
-            np.arange(21) / 20,
-        )
-        found = np.interp(read * ranked.flagged[-1], ranked.flagged, ranked.true_positives)
-        points = np.column_stack([read, found / ranked.positives]).tolist()
+        ranked, read = evidence.labelled().curve, np.arange(21) / 20
+        points = np.column_stack([read, ranked.recall_at(read)]).tolist()
         reading = {"wss_95": work_saved(ranked), "recall_curve": points}
     estimates, known = asdict(evidence.figures), evidence.labelled()
     also = []
@@ -141,7 +136,7 @@ def _fold(evidence: Evidence, number: int) -> dict[str, Any]:
     return {
         "from": evidence.period_starts[number],
         "rows": len(rows),
-        "auc": auc(curve(known.scores, known.labels, known.weights)) if known.rarer else None,
+        "auc": auc(known.curve) if known.rarer else None,
         "mean_probability": float(np.average(known.scores, weights=known.weights)),
         **at_the_cut(known, None if flagged is None else flagged[rows], None, evidence.widen),
         "positive_rate": float(np.average(known.labels, weights=known.weights)),

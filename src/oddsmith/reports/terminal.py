@@ -111,11 +111,8 @@ def _notes(summary: dict[str, Any]) -> list[Text]:
 
 
 def _columns(kinds: dict[str, str], history: list[str]) -> Table:
-    rows, by_kind = (
-        [],
-        {kind: [n for n in kinds if kinds[n] == kind] for kind in set(kinds.values())},
-    )
-    for kind, names in sorted(by_kind.items()) + [("history", history)] * bool(history):
+    rows = []
+    for kind, names in [*wording.by_kind(kinds).items()] + [("history", history)] * bool(history):
         more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
         rows.append([f"{kind} ({len(names)})", ", ".join(names[:_MOST_NAMES]) + more])
     return grid(["Taken for", "Columns"], rows, numeric=False)

@@ -45,3 +45,9 @@ def immature_in_words(summary: dict[str, Any]) -> str:
         f"Rows too young to have their labels on {summary['labels_as_of']}, set aside: "
         f"{summary['immature']:,}. If the labels were drawn later, give --labels-as-of."
     )
+
+
+def by_kind(columns: dict[str, str]) -> dict[str, list[str]]:
+    return {
+        kind: [n for n in columns if columns[n] == kind] for kind in sorted({*columns.values()})
+    }

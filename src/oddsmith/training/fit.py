@@ -41,7 +41,7 @@ from oddsmith.training.leaks import drift_notes, oversampling, require_no_leak
 from oddsmith.training.out_of_fold import Alignment, alignments, every_row, made_up_rows, parts_in
 from oddsmith.training.pipeline import Pipelines, fit_pipelines
 from oddsmith.training.plan import sized
-from oddsmith.training.schedule import INTERRUPTED, Scheduler
+from oddsmith.training.schedule import Scheduler
 from oddsmith.training.search import Tuner
 from oddsmith.training.stack import Calibration, calibrated, cross_fitted, luck_of_period
 
@@ -61,10 +61,6 @@ class Fitted:
     probabilities: Array
     events: pl.DataFrame | None
     immature: Array
-
-    @property
-    def interrupted(self) -> bool:
-        return any(note.startswith(INTERRUPTED) for note in self.model.notes)
 
     def out_of_fold(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Those probabilities, beside the columns that identify, weigh and label each row.

@@ -29,7 +29,6 @@ _TRAINING_PART = 0.85  # Of a fold's time. The rest goes on exporting and scorin
 _GENEROSITY = 1.4  # Most members stop before their share is spent.
 _ROWS_WORTH_SPARES = 200
 _GRACE, _HURRIED = 4, "hurried"
-INTERRUPTED = "Interrupted:"
 
 
 @dataclass
@@ -117,9 +116,7 @@ class Scheduler:
             self.run.deadline.cancel()
             if not self.trained:
                 return self._in_a_hurry()
-            self.run.notes.append(
-                f"{INTERRUPTED} the model has only the members that had finished."
-            )
+            self.run.notes.append("Interrupted: the model has only the members that had finished.")
         failures = [f"Member {name} failed ({cause})." for name, cause in self._failed.items()]
         if unfit := [m.name for m in self.recipe.members if self._breaks_trend(m)]:
             failures.append(f"Left out, since they cannot honour --monotone: {', '.join(unfit)}.")
@@ -144,7 +141,7 @@ class Scheduler:
         recipe = self.recipe.model_copy(
             update={"name": _HURRIED, "members": [first], "plan": False}
         )
-        self.run.notes.append(f"{INTERRUPTED} the model has only {first.name}, fitted in a hurry.")
+        self.run.notes.append(f"Interrupted: the model has only {first.name}, fitted in a hurry.")
         run = replace(self.run, deadline=Deadline(_GRACE))
         return Scheduler(recipe, self.sample, self.folds, run, self.tune).train()
 
