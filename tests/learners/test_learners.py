@@ -13,9 +13,11 @@ from sklearn.metrics import roc_auc_score
 
 from oddsmith.arrays import mean_log_loss, sigmoid
 from oddsmith.data.table import Feature
+from oddsmith.decisions.calibration import rescaled_loss
 from oddsmith.execution import Deadline
 from oddsmith.learners import catboost, lightgbm, network, xgboost
 from oddsmith.learners.base import EarlyStopping, Examples, TrainingSet
+from oddsmith.learners.dense import Inputs
 from oddsmith.learners.forest import Forest
 from oddsmith.learners.linear import ridge_step
 from oddsmith.learners.normal_scores import NormalScores
@@ -228,7 +230,7 @@ def test_adam_matches_its_definition(seed):
 
 def test_a_missing_gap_counts_as_longer_than_any_and_other_gaps_take_the_mean():
     features = [Feature("a", "number", (), nature="gap"), *FEATURES[1:]]
-    prepared = network.Inputs.fit(TrainingSet(features, rows(1), None, 0))
+    prepared = Inputs.fit(TrainingSet(features, rows(1), None, 0), True, 0, 12)
     gap, other = prepared.transform(np.float32([[np.nan, np.nan, 0]]))[0, :2]
     assert gap >= np.quantile(prepared.transform(rows(1).inputs)[:, 0], 0.99)
     assert other == 0
@@ -242,7 +244,7 @@ def test_a_folds_rounds_are_chosen_by_the_other_folds():
 @given(seed=st.integers(0, 10**6), width=st.integers(1, 11))
 def test_a_networks_scores_match_plain_matrix_products(seed, width):
     rng, new = np.random.default_rng(seed), rows(1, 20).inputs
-    prepared = network.Inputs.fit(training())
+    prepared = Inputs.fit(training(), True, 0, 12)
     values = prepared.transform(new)
     shapes = (values.shape[1] + 1, width), (width + 1, 3), (4, 1)
     layers = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
@@ -265,3 +267,30 @@ def test_folds_scored_together_give_the_mean_of_their_own_scores(name):
     ]
     expected = np.mean([one.predict(new[:, at].copy()) for at, one in parts], axis=0)
     np.testing.assert_allclose(parts[0][1].together(parts)(new), expected, atol=1e-5)
+
+
+@given(seed=st.integers(0, 10**6), size=st.integers(1, 9))
+def test_a_batch_is_its_rows_blended_in_pairs(seed, size):
+    rng = np.random.default_rng(seed)
+    values, weights = rng.normal(size=(20, 3)).astype(np.float32), rng.random(20, np.float32)
+    given = Examples(values, np.float32(np.arange(20) % 2), weights)
+    settings = {"mixup": 0.5, "noise": 0.1, "smoothing": 0.0}
+    batches, places = network.Batches(given, size, settings, rng), rng.integers(20, size=size)
+    found, labels, worth = batches.drawn(places, 2)
+    for row, pair in enumerate(map(list, zip(places, places[::-1], strict=True))):
+        shares = np.array([1 - batches._shares[2 + row], batches._shares[2 + row]])
+        expected = shares @ values[pair] + batches._jitter[2 + row]
+        np.testing.assert_allclose(found[row], expected, atol=1e-5)
+        assert worth[row] == pytest.approx(shares @ weights[pair], abs=1e-6)
+        positive = shares @ (weights * given.labels)[pair]
+        assert worth[row] * labels[row] == pytest.approx(positive, abs=1e-6)
+
+
+@given(seed=st.integers(0, 10**6), scale=st.floats(0.5, 5), shift=st.floats(-3, 3))
+def test_the_rescaled_loss_is_that_of_the_best_line(seed, scale, shift):
+    rng = np.random.default_rng(seed)
+    true, weights = 2 * rng.normal(size=400), rng.random(400) + 0.5
+    labels = (rng.logistic(size=400) < true).astype(np.int8)
+    best = LogisticRegression(C=1e9).fit(true[:, None], labels, weights)
+    least = mean_log_loss(best.decision_function(true[:, None]), labels, weights)
+    assert rescaled_loss(scale * true + shift, labels, weights) == pytest.approx(least, abs=1e-4)

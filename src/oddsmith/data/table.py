@@ -30,6 +30,11 @@ class Feature:
     nature: Literal["plain", "date", "history", "gap", "text"] = "plain"
     trend: int = 0
 
+    @property
+    def is_plain_number(self) -> bool:
+        """Whether it may take part in arithmetic."""
+        return (self.role, self.nature, self.trend) == ("number", "plain", 0)
+
 
 @dataclass(frozen=True)
 class Table:

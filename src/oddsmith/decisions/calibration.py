@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Array, logit, mean_log_loss, sigmoid
+from oddsmith.jit import kernel
 
 
 @dataclass(frozen=True)
@@ -82,3 +83,35 @@ def fit_to_counts(
     labels, held = np.repeat([1.0, 0.0], len(rows)), weights > 1e-9
     both = np.vstack([inputs, inputs])[held]
     return fit_logistic(both, labels[held], weights[held], penalty / weights[held].mean(), least)
+
+
+@kernel
+def rescaled_loss(log_odds: Array, labels: Array, weights: Array) -> float:
+    """The mean log loss once the log odds are calibrated by a rising line.
+
+    A member is stacked before it is used, so being too sure of itself is no reason to stop it.
+    """
+    slope, shift, least, total = 1.0, 0.0, np.inf, weights.sum()
+    slope_step, shift_step = 0.0, 0.0
+    for _ in range(30):
+        loss, by_slope, by_shift, xx, x1, ones = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for row in range(len(labels)):
+            x, weight = np.float64(log_odds[row]), weights[row] / total
+            z = (slope + slope_step) * x + shift + shift_step
+            small = np.exp(-abs(z))
+            loss += weight * (max(z, 0) + np.log(1 + small) - labels[row] * z)
+            error = weight * (labels[row] - (1 if z > 0 else small) / (1 + small))
+            curvature = weight * small / (1 + small) ** 2
+            by_slope, by_shift = by_slope + error * x, by_shift + error
+            xx, x1, ones = xx + curvature * x * x, x1 + curvature * x, ones + curvature
+        if not loss < least:
+            slope_step, shift_step = slope_step / 2, shift_step / 2
+            continue
+        slope, shift, least = slope + slope_step, shift + shift_step, loss
+        slope_step = (by_slope - by_shift * x1 / ones) / (xx - x1 * x1 / ones + 1e-12)
+        slope_step = min(max(slope_step, 0.1 - slope), 3 - slope)
+        shift_step = (by_shift - x1 * slope_step) / ones
+        gain = (by_slope * slope_step + by_shift * shift_step) / 2
+        if gain < 3e-4 * loss:
+            return loss - gain
+    return least

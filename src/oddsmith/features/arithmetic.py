@@ -36,8 +36,7 @@ class Arithmetic(Derivation):
         places = [
             place
             for place, feature in enumerate(table.features[: _MOST_COLUMNS if most else 0])
-            if (feature.role, feature.nature, feature.trend) == ("number", "plain", 0)
-            and len(np.unique(values[:, place])) >= _FEWEST_VALUES
+            if feature.is_plain_number and len(np.unique(values[:, place])) >= _FEWEST_VALUES
         ]
         differences, ratios = list[tuple[int, int]](), list[tuple[int, int]]()
         uses, spreads = dict.fromkeys(places, 0), {n: np.nanstd(values[:, n]) for n in places}

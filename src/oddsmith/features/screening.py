@@ -6,7 +6,7 @@ T = sum over groups of w * (sum of r_i * r_j, i != j). Its spread is taken from 
 so that with rare positives one chance meeting of two of them cannot give a large z.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import combinations
 
 import numpy as np
@@ -20,7 +20,8 @@ from oddsmith.recipes.schema import Encodings
 MOST_ROWS = 30_000
 _MOST_CELLS = 4_000_000
 _BINS = 32
-_PAIRED_COLUMNS = 16
+_PAIRED_COLUMNS, _JOINED_COLUMNS = 16, 40
+_STARTS = 3
 
 
 def likeness(
@@ -108,8 +109,50 @@ def _pair_likeness(first: Array, second: Array, centred: Array, variance: float)
     residuals = centred
     for groups in (first, second, first, second):
         residuals = residuals - _group_means(groups, residuals)
-    joint = first * (int(second.max()) + 1) + second
-    if joint.max() > 4 * len(joint):
-        joint = _numbered(joint)
     fewest = np.minimum(np.bincount(first)[first], np.bincount(second)[second])
-    return likeness(joint, residuals, variance, 1 / (fewest + 1))
+    return likeness(_joint(first, second), residuals, variance, 1 / (fewest + 1))
+
+
+def deeper_keys(
+    table: Table,
+    ranked: list[int],
+    rows: Array,
+    errors: Array,
+    pairs: list[Key],
+    settings: Encodings,
+) -> list[Key]:
+    """Keys of many columns, as where one person or product recurs with no identifier.
+
+    A pair takes on one of the `ranked` columns at a time, while that makes the `errors` more alike
+    among rows that share the key. The result is kept, with its crosses with one column more.
+    """
+    groups, variance = {}, float(errors.var())
+    for column in sorted(ranked[:_JOINED_COLUMNS]) if pairs else []:
+        feature, codes = table.features[column], _numbered(table.values[rows, column])
+        is_few = feature.levels or (feature.is_plain_number and codes.max() < _BINS)
+        if is_few and codes.any():
+            groups[column] = codes
+
+    def best_first(tried: Iterable[tuple[Key, Array, int]]) -> list[tuple[float, Key, Array]]:
+        joints = ((tuple(sorted({*key, c})), _joint(known, groups[c])) for key, known, c in tried)
+        found = ((likeness(joint, errors, variance), key, joint) for key, joint in joints)
+        return sorted(found, key=lambda one: -one[0])
+
+    found: dict[Key, float] = {}
+    starts = best_first(((a,), groups[a], b) for a, b in pairs if a in groups and b in groups)
+    for z, key, joint in starts[:_STARTS]:
+        while z > settings.pair_z:
+            known = _numbered(joint)
+            longer = best_first((key, known, column) for column in groups if column not in key)
+            if not longer or longer[0][0] < 1.02 * z:
+                # A column that leaves z as it was only follows from the others.
+                found |= {key: z} | {cross: own for own, cross, _ in longer if own < 0.9 * z}
+                break
+            z, key, joint = longer[0]
+    strong = [key for key, z in found.items() if len(key) > 2 and z > 1.5 * settings.z]
+    return sorted(sorted(strong, key=lambda key: -found[key])[: settings.deeper])
+
+
+def _joint(first: Array, second: Array) -> Array:
+    joint = first * (int(second.max()) + 1) + second
+    return _numbered(joint) if joint.max() > 4 * len(joint) else joint

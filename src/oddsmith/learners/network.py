@@ -4,15 +4,25 @@ It is written on NumPy because scikit-learn's has no dropout and no averaging of
 are most of what makes a network useful on tables.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from oddsmith.arrays import Array, logit, mean_log_loss, sigmoid
+from oddsmith.arrays import Array, logit, sigmoid
+from oddsmith.decisions.calibration import rescaled_loss
 from oddsmith.execution import spans
 from oddsmith.jit import kernel
-from oddsmith.learners.base import EarlyStopping, Learner, Settings, Snapshots, TrainingSet
-from oddsmith.learners.network_scoring import Inputs, Network
+from oddsmith.learners.base import (
+    EarlyStopping,
+    Examples,
+    Learner,
+    Settings,
+    Snapshots,
+    TrainingSet,
+)
+from oddsmith.learners.dense import Inputs
+from oddsmith.learners.network_scoring import Network
 
 _FEWEST_STEPS = 16  # In a round, so that tiny tables do not stop before they start.
 _GATES_START = 0.15
@@ -93,9 +103,50 @@ class Gates:
         gradient[:-1] *= self.state[0, :, None]
 
 
+class Batches:
+    """Rows blended in pairs and jittered, with softened labels, so that long training is safe.
+
+    The shares and the jitter are windows on one random table, which costs less than drawing anew.
+    """
+
+    def __init__(
+        self, rows: Examples, size: int, settings: Settings, rng: np.random.Generator
+    ) -> None:
+        rate = np.average(rows.labels, weights=rows.weights)
+        labels = (rows.labels + settings["smoothing"] * (rate - rows.labels)).astype(np.float32)
+        self._rows, self._shares = replace(rows, labels=labels), np.zeros(4 * size, np.float32)
+        if mixup := settings["mixup"]:
+            self._shares[:] = rng.beta(mixup, mixup, 4 * size)
+        spread = settings["noise"] * rows.inputs[:: 1 + len(labels) // 2000].std(axis=0)
+        self._jitter = rng.standard_normal((4 * size, len(spread)), np.float32) * spread
+
+    def drawn(self, places: Array, start: int) -> tuple[Array, Array, Array]:
+        rows, window = self._rows, slice(start, start + len(places))
+        values = np.empty((len(places), rows.inputs.shape[1]), np.float32)
+        _blend(rows.inputs, places, shares := self._shares[window], self._jitter[window], values)
+        weights, labels = rows.weights[places], rows.labels[places]
+        own, other = weights * (1 - shares), weights[::-1] * shares
+        weights = own + other
+        return (
+            values,
+            (own * labels + other * labels[::-1]) / (weights + np.float32(1e-30)),
+            weights,
+        )
+
+
+@kernel
+def _blend(values: Array, places: Array, shares: Array, jitter: Array, out: Array) -> None:
+    """Each row moves by its share toward the one as far from the batch's other end."""
+    for row in range(len(places)):
+        own, other, share = values[places[row]], values[places[-1 - row]], shares[row]
+        for column in range(len(own)):
+            moved = share * (other[column] - own[column]) + jitter[row, column]
+            out[row, column] = own[column] + moved
+
+
 def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> Snapshots:
     rng, rows, valid = np.random.default_rng(training.seed), training.train, training.valid
-    inputs = Inputs.fit(training, settings["ranked"], settings["ramps"])
+    inputs = Inputs.fit(training, settings["ranked"], settings["ramps"], settings["most_levels"])
     pieces, labels = spans(len(rows.labels), 2**15), rows.labels.astype(np.float32)
     values = np.empty((len(labels), inputs.transform(rows.inputs[:1]).shape[1]), np.float32)
     for piece in pieces:
@@ -116,6 +167,7 @@ def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> 
     # Masks are windows on one random table: drawing new ones would cost more than the step.
     tables = [(rng.random((4 * size, w)) < keep) / np.float32(keep) for w in settings["layers"]]
     rate, step, networks = settings["learning_rate"], 0, []
+    batches = Batches(Examples(values, labels, rows.weights), size, settings, rng)
     haste = settings["gate_rate"]
     gates = Gates(layers[0]) if haste else None
     layers[0] = gates.layer if gates else layers[0]
@@ -123,8 +175,7 @@ def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> 
         order = np.resize(rng.permutation(len(labels)), (steps, size))
         for batch, start in zip(order, rng.integers(3 * size, size=steps), strict=True):
             masks = [table[start : start + size] for table in tables]
-            drawn = values.take(batch, axis=0), labels[batch], rows.weights[batch]
-            backpropagate(layers, gradients, drawn, masks)
+            backpropagate(layers, gradients, batches.drawn(batch, start), masks)
             step += 1
             unbiased = rate * np.sqrt(1 - 0.98**step) / (1 - 0.9**step)
             blend = max(3 / (step + 2), 1 / (settings["averaged_epochs"] * steps))
@@ -140,7 +191,7 @@ def _fit(training: TrainingSet, settings: Settings, stopping: EarlyStopping) -> 
         loss = np.nan
         if valid:
             log_odds = _forward(networks[-1].layers, valid_values)
-            loss = mean_log_loss(log_odds, valid.labels, valid.weights)
+            loss = rescaled_loss(log_odds, valid.labels, valid.weights)
         if not stopping.goes_on(loss):
             return Snapshots(networks)
 
@@ -154,6 +205,10 @@ LEARNER = Learner(
         "weight_decay": 0.05,
         "ranked": True,
         "ramps": 0,
+        "most_levels": 12,
+        "mixup": 0.0,
+        "noise": 0.0,
+        "smoothing": 0.0,
         "gate_rate": 0.0,
         "batch": 256,
         "averaged_epochs": 2.0,

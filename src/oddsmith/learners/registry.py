@@ -22,6 +22,7 @@ LEARNERS: dict[str, tuple[str, ...]] = {
     ),
     "linear": ("oddsmith.learners.linear", "oddsmith.learners.linear:Additive"),
     "network": ("oddsmith.learners.network", "oddsmith.learners.network_scoring:Network"),
+    "kernel": ("oddsmith.learners.kernel", "oddsmith.learners.kernel_scoring:KernelMachine"),
     "text-linear": ("oddsmith.learners.text_linear", "oddsmith.learners.text_linear:TextWeights"),
 }
 

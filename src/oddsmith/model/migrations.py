@@ -84,7 +84,11 @@ def _from_3(model: Saved, array: Arrays) -> None:
     del model["weight"], model["group"]
 
 
-_MIGRATIONS = [_from_1, _from_2, _from_3]
+def _from_4(model: Saved, array: Arrays) -> None:
+    """Format 5 only added a predictor, a step, and settings that have defaults."""
+
+
+_MIGRATIONS = [_from_1, _from_2, _from_3, _from_4]
 FORMAT = len(_MIGRATIONS) + 1
 
 

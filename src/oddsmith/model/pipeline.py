@@ -15,6 +15,7 @@ from oddsmith.events.history import History
 from oddsmith.execution import spans
 from oddsmith.features.arithmetic import Arithmetic
 from oddsmith.features.encodings import Encoded
+from oddsmith.features.formulas import Formulas
 from oddsmith.features.registry import DERIVATIONS
 from oddsmith.methods.embeddings import LevelVectors
 from oddsmith.methods.significance import Indicators
@@ -22,7 +23,9 @@ from oddsmith.text.features import TextFeatures
 
 Step = Annotated[
     RowStep | TableStep,
-    one_of(lambda: [History, TextFeatures, *DERIVATIONS, LevelVectors, Encoded, Indicators]),
+    one_of(
+        lambda: [History, TextFeatures, *DERIVATIONS, LevelVectors, Encoded, Indicators, Formulas]
+    ),
 ]
 Wanted = TypeVar("Wanted")
 

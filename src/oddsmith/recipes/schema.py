@@ -24,6 +24,7 @@ Role = Literal[
     "target",
     "significant",
     "arithmetic",
+    "formula",
     "view",
     "checksum",
     Block,
@@ -133,6 +134,7 @@ class Sampling(Section):
 class Encodings(Section):
     numbers: int = Field(12, ge=0)
     pairs: int = Field(24, ge=0)
+    deeper: int = Field(0, ge=0)
     levels: int = Field(64, ge=0)
     z: float = 4.0
     pair_z: float = 2.5
@@ -207,6 +209,7 @@ class Select(Section):
 class Stack(Section):
     method: Literal["logistic", "mean", "rank"] = "logistic"
     shrinkage: float = Field(20.0, ge=0)
+    parts: PositiveInt | None = None
 
 
 class Member(Section):
@@ -252,6 +255,7 @@ class Recipe(Section):
     sampling: Sampling = Sampling()
     encodings: Encodings | None = None
     arithmetic: int = Field(0, ge=0, le=1000)
+    formulas: int = Field(0, ge=0, le=1000)
     significant: Significant | None = None
     text: Text | None = None
     stack: Stack = Stack()

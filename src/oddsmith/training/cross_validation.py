@@ -30,6 +30,10 @@ class FoldFit:
     losses: list[float]
     cut_short: bool
 
+    def gains(self) -> Array:
+        """Each input's importance, for LightGBM and XGBoost."""
+        return self.stages.gains()  # type: ignore[attr-defined]
+
     def log_odds(self, inputs: Array, rounds: Sequence[int] = ()) -> list[Array]:
         """After each of those rising numbers of rounds; by default, after the best."""
         wanted = rounds or [best_rounds([self.losses])]

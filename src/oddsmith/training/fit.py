@@ -43,7 +43,13 @@ from oddsmith.training.pipeline import Pipelines, fit_pipelines
 from oddsmith.training.plan import sized
 from oddsmith.training.schedule import Scheduler
 from oddsmith.training.search import Tuner
-from oddsmith.training.stack import Calibration, calibrated, cross_fitted, luck_of_period
+from oddsmith.training.stack import (
+    Calibration,
+    calibrated,
+    cross_fitted,
+    kept_parts,
+    luck_of_period,
+)
 
 _MOST_TEST_ROWS = 400_000
 _LIBRARIES = ("numpy", "polars", "scikit-learn", "lightgbm", "catboost", "xgboost", "xgboost-cpu")
@@ -188,7 +194,7 @@ def _stacked(
     log_odds = np.column_stack([one.log_odds[rows] for one in trained])
     forward = pipelines.sample.timeline is not None
     stack, combined = cross_fitted(log_odds, labels, weights, recipe.stack, forward, folds)
-    used = [one.parts if weight else [] for one, weight in zip(trained, stack.weights, strict=True)]
+    used = kept_parts(trained, stack.weights, recipe.stack.parts)
     pipelines = pipelines.reading_only([f for parts in used if parts for f in parts[0][0]])
     pipeline, members = pipelines.of(pipelines.folds), []
     for one, parts, scores in zip(trained, used, log_odds.T, strict=True):

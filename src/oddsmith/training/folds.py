@@ -13,6 +13,7 @@ from oddsmith.data.timeline import Timeline
 from oddsmith.data.times import NEVER
 from oddsmith.decisions.stratified import stratified_folds
 from oddsmith.errors import DataError
+from oddsmith.features.formulas import Formula
 from oddsmith.features.keys import Key
 from oddsmith.methods.significance import Level
 from oddsmith.recipes.durations import seconds
@@ -41,6 +42,7 @@ class FoldFeatures:
     columns: dict[Feature, Array]
     keys: list[Key]
     marked: list[Level]
+    formulas: list[Formula]
     left_out: frozenset[Feature]
 
     def having(self, roles: list[Role]) -> list[Feature]:

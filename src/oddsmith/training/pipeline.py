@@ -19,9 +19,10 @@ from oddsmith.execution import Deadline, each
 from oddsmith.execution.run import Run
 from oddsmith.features.calendar import Calendar
 from oddsmith.features.encodings import Encoder
+from oddsmith.features.formulas import Formula, Formulas
 from oddsmith.features.keys import Key
 from oddsmith.features.registry import DERIVATIONS
-from oddsmith.features.screening import screen
+from oddsmith.features.screening import deeper_keys, screen
 from oddsmith.methods.duplicates import duplicate_notes
 from oddsmith.methods.embeddings import embeddings
 from oddsmith.methods.significance import SignificantLevels
@@ -33,7 +34,7 @@ from oddsmith.text.fitting import TextFitter
 from oddsmith.training.folds import Fold, FoldFeatures, encoding_splits, inner_folds
 from oddsmith.training.history import EventLog
 from oddsmith.training.inputs import TrainingData
-from oddsmith.training.selection import Shortlist, helpful
+from oddsmith.training.selection import Shortlist, Unexplained, helpful
 
 _EMBEDDING_PART = 0.1  # Of the budget, at most, for each.
 _HISTORY_PART = 0.25  # Of the budget, at most, for choosing event features.
@@ -64,6 +65,11 @@ class FoldEncoder:
         }
         encodings, significant = self.recipe.encodings, self.recipe.significant
         keys = self._keys(encodings, sample, fold, rng) if encodings else []
+        deeper, formulas = self._searched(number, sample, fold, keys)
+        keys += deeper
+        if formulas:
+            step = Formulas.of(formulas, sample.table.features)
+            columns.update(zip(step.features, step.transform(sample.table).T, strict=True))
         taught = encoding_splits(sample, fold, rng) if keys else []
         for key in keys:
             for feature in self.encoder.features(key):
@@ -72,7 +78,7 @@ class FoldEncoder:
         if significant:
             marked = self._levels.marked(significant, keys, fold.train, sample.left_out)
             columns.update(map(self._levels.indicator, marked))
-        return FoldFeatures(fold, columns, keys, marked, sample.left_out)
+        return FoldFeatures(fold, columns, keys, marked, formulas, sample.left_out)
 
     def for_scoring(
         self, folds: list[FoldFeatures], sources: Array | None = None
@@ -80,8 +86,26 @@ class FoldEncoder:
         """One set of encodings for these folds' models, refitted on all rows or on `sources`."""
         keys = sorted({key for fold in folds for key in fold.keys})
         encodings: list[TableStep] = [self.encoder.frozen(keys, sources)] if keys else []
+        if formulas := sorted({formula for fold in folds for formula in fold.formulas}):
+            encodings.append(Formulas.of(formulas, self.sample.table.features))
         marked = sorted({level for fold in folds for level in fold.marked})
         return [*encodings, self._levels.frozen(marked)] if marked else encodings
+
+    def _searched(
+        self, number: int, sample: Dataset, fold: Fold, keys: list[Key]
+    ) -> tuple[list[Key], list[Formula]]:
+        """Deeper keys and formulas. Over time, what they found would often mark a period."""
+        most, encodings = self.recipe.formulas, self.recipe.encodings
+        paired: list[Key] = [
+            key for key in keys if len(key) == 2 and encodings and encodings.deeper
+        ]
+        rng = np.random.default_rng([self.seed, 12, number])
+        if self.forward or not (
+            (most or paired) and (found := Unexplained.of(sample, fold.train, rng))
+        ):
+            return [], []
+        given = sample.table, found.ranked, found.rows, found.left.errors
+        return deeper_keys(*given, paired, encodings) if encodings else [], found.formulas(most)
 
     def _keys(
         self, settings: Encodings, sample: Dataset, fold: Fold, rng: np.random.Generator

@@ -19,6 +19,7 @@ _CHARACTERS_IN_A_CELL = 15
 _FEWEST_SAMPLED = 20_000
 _MAJORITY_FOR_EACH_MINORITY = 4
 _KEYS_WHEN_LARGE = 3
+_SEARCHING_PART = 0.1
 _HOLDOUT_ROWS = 100_000
 _WIDE, _FEWEST_COLUMNS = 250, 150
 _ROWS_OF_OVERHEAD = 5000  # A tree's histograms of one column cost as much as this many rows.
@@ -64,11 +65,17 @@ def sized(data: TrainingData, run: Run, every_row: bool = False) -> Recipe:
         )
     if encodings and recipe.sampling.adapt and rows * width > _HOLDOUT_LOAD * seconds:
         # Each key adds up to three columns, which a table this large has no time for.
-        most = {
+        fewer = {
             name: min(getattr(encodings, name), _KEYS_WHEN_LARGE) for name in ("numbers", "pairs")
         }
-        encodings = encodings.model_copy(update=most)
+        encodings = encodings.model_copy(update=fewer)
+    formulas = recipe.formulas
+    if recipe.sampling.adapt:
+        most = _searched(validation, rows, width, seconds)
+        deeper = {"deeper": min(encodings.deeper, most)} if encodings else {}
+        formulas, encodings = min(formulas, most), encodings and encodings.model_copy(update=deeper)
     settled = {
+        "formulas": formulas,
         "encodings": encodings,
         "arithmetic": _arithmetic(recipe, rows, minority, seconds),
         "sampling": sampling,
@@ -86,6 +93,14 @@ def _arithmetic(recipe: Recipe, rows: float, rare: int, seconds: float) -> int:
         return recipe.arithmetic
     affordable = min(_COMFORTABLE_LOAD * seconds, _MOST_CELLS / 10) / rows
     return int(min(recipe.arithmetic, max(30, rare / 8), affordable * (affordable >= 20)))
+
+
+def _searched(validation: Validation, rows: float, width: int, seconds: float) -> int:
+    """The most formulas, and the most deeper keys, that there is time to find and to learn from."""
+    folds = 1 if validation.holdout else validation.folds * validation.repeats
+    if folds * (0.03 + 6e-7 * min(rows, 12_000) * min(width, 70)) > _SEARCHING_PART * seconds:
+        return 0
+    return _KEYS_WHEN_LARGE if rows * width > _COMFORTABLE_LOAD * seconds else MOST_COLUMNS
 
 
 def _columns(asked: int | None, rows: int, given: int, seconds: float) -> int | None:
@@ -114,8 +129,12 @@ def _validation(
 ) -> Validation:
     """More folds leave each model more rows, which gains more than repeating the folds does."""
     load = rows * width / seconds
-    fits = seconds / (0.7 + rows * width / 40_000 + rare / 300 + width / 50) if rows >= 200 else 0
-    folds = int(min(asked.folds, max(fits, 4 if load > _COMFORTABLE_LOAD else 5)))
+    # Seconds of the first nine members on one fold, fitted to those in the benchmarks' store.
+    one = 0.25 + rows * width / 150_000 + rows / 2500 + rare / 1500 + width / 100
+    fits = seconds / one if rows >= 200 else 0
+    # Past ten folds, every member comes first.
+    wanted = max(min(fits, 10), fits / 4, 4 if load > _COMFORTABLE_LOAD else 5)
+    folds = int(min(asked.folds, wanted))
     holdout = asked.holdout
     if load > _HOLDOUT_LOAD and rare > 1500 and not every_row:
         holdout = min(0.2, max(_HOLDOUT_ROWS / rows, 5000 / rare))

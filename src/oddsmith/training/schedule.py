@@ -28,6 +28,8 @@ _FASTEST_LEARNING = 0.25
 _TRAINING_PART = 0.85  # Of a fold's time. The rest goes on exporting and scoring.
 _GENEROSITY = 1.4  # Most members stop before their share is spent.
 _ROWS_WORTH_SPARES = 200
+_LEAST_OF_A_SPARE = 0.7
+_STEADY_ROWS = 150  # Of the rarer class, in a fold's validation rows.
 _GRACE, _HURRIED = 4, "hurried"
 
 
@@ -211,7 +213,11 @@ class Scheduler:
         most = min(
             pool / slots, self.run.deadline.left * _TRAINING_PART / math.ceil(slots / threads)
         )
-        if not essential and (most <= 0 or self._costs.least_seconds(member, cells) > most):
+        least = self._costs.least_seconds(member, cells)
+        if member.spare and self.trained:  # One that is cut far short is worth little.
+            usual = np.median([one.seconds / one.member.share for one in self.trained.values()])
+            least = max(least, _LEAST_OF_A_SPARE * float(usual) * member.share / slots)
+        if not essential and (most <= 0 or least > most):
             return None
         rivals = sum(other.share for other in waiting if not other.spare)
         fair = _GENEROSITY * pool * member.share / (member.share + rivals) / slots
@@ -229,6 +235,9 @@ class Scheduler:
             patience = member.patience
         elif library.boosted:
             patience = max(10, round(patience * 0.04 / max(learning_rate(member), 0.01)))
+        # The loss of a few rows wanders, and a fold that stops by chance would lack rounds.
+        rare = np.bincount(self.sample.labels[data.fold.valid], minlength=2).min()
+        patience = round(patience * np.clip(math.sqrt(_STEADY_ROWS / max(rare, 1)), 1, 4))
         tuned = member.fitted_settings[number // member.bags] if member.fitted_settings else {}
         if "rounds" in tuned and not member.fitted_rounds:
             rounds = int(str(tuned["rounds"]))

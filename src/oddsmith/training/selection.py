@@ -6,8 +6,9 @@ already known gains nothing, and one that merely marks the date loses.
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TypeVar
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,8 +17,9 @@ from scipy.special import ndtr
 from oddsmith.arrays import Array, logit, sigmoid
 from oddsmith.binning import bins_of, quantile_edges
 from oddsmith.data.dataset import Dataset, draw
-from oddsmith.data.table import Feature
+from oddsmith.data.table import Feature, Table
 from oddsmith.execution import Deadline, each
+from oddsmith.features.formulas import NONE, Formula, longer, pairs, strengths
 from oddsmith.learners.base import Examples, TrainingSet
 from oddsmith.learners.registry import learner
 from oddsmith.methods.ranked_selection import f_scores
@@ -28,6 +30,10 @@ from oddsmith.training.folds import Fold
 Candidate = TypeVar("Candidate")
 
 _BASELINE = {"learning_rate": 0.15, "num_leaves": 20, "lambda_l2": 10.0, "categorical": True}
+_QUICK = {"learning_rate": 0.15, "num_leaves": 8, "lambda_l2": 10.0, "max_bin": 63}
+_SEARCHED_ROWS, _SEARCHED_CELLS = 6000, 6e7
+_FEWEST_VALUES, _WAITING, _LENGTHENED = 8, 150, 15
+_STRONG, _FOR_A_THIRD = 10, 3  # Chi-squared: the least, and what a third column must add.
 BINS = 12
 _SHARES = sigmoid(np.linspace(-4, 4, BINS - 1))
 _MOST_CELLS = 20_000_000
@@ -116,6 +122,67 @@ class Residuals:
         step = step - step @ curvature / curvature.sum()
         agreement, size = step @ errors, step**2 @ curvature
         return float(agreement - size / 2) if agreement > z * np.sqrt(size) + 1e-9 else 0.0
+
+
+@dataclass(frozen=True)
+class Unexplained:
+    """What a quick booster has `left` of some `rows`, which are in random order.
+
+    `ranked` has the places of the columns that it read, the most useful first.
+    """
+
+    table: Table
+    rows: Array
+    left: Residuals
+    ranked: list[int]
+
+    @classmethod
+    def of(cls, sample: Dataset, rows: Array, rng: np.random.Generator) -> Self | None:
+        """The rows count alike, whatever their weights: this only finds what to try."""
+        rows = rng.permutation(rows[draw(sample.labels[rows], _SEARCHED_ROWS, rng)])
+        table, usable = sample.table, {f for f in sample.columns() if f.role in ("number", "level")}
+        if not (places := [n for n, feature in enumerate(table.features) if feature in usable]):
+            return None
+        matrix = table.values[rows[:, None], places].astype(np.float32)
+        train = Examples(matrix, sample.labels[rows], np.ones(len(rows), np.float32))
+        given = TrainingSet([table.features[n] for n in places], train, None, 0)
+        rounds = int(np.clip(np.sqrt(np.bincount(train.labels).min()), 10, 40))
+        fitted = fit_fold(learner("lightgbm"), _QUICK | {"rounds": rounds}, given, Deadline())
+        order = np.argsort(-fitted.gains(), kind="stable")
+        left = Residuals(rows, Dataset.of(sample.labels), fitted.log_odds(matrix)[0])
+        return cls(table, rows, left, [places[n] for n in order])
+
+    def formulas(self, most: int) -> list[Formula]:
+        """Each is judged on what the earlier ones left, or all would be spellings of the first."""
+        numbers = [
+            place
+            for place in self.ranked
+            if self.table.features[place].is_plain_number
+            and len(np.unique(self.table.values[self.rows[:500], place])) >= _FEWEST_VALUES
+        ]
+        numbers = sorted(numbers[: int(np.sqrt(_SEARCHED_CELLS / 2 / len(self.rows)))])
+        if len(numbers) < 2 or not most:
+            return []
+        columns = np.ascontiguousarray(self.table.values[self.rows[:, None], numbers].T, np.float32)
+        left, every, chosen = copy(self.left), range(len(numbers)), list[Formula]()
+
+        def judged(tried: list[Formula]) -> tuple[Array, Array]:
+            # With rare positives, the curvature alone would let one surprise look significant.
+            found, bins = strengths(
+                columns, tried, left.errors, (left.curvature + left.errors**2) / 2
+            )
+            return found - _FOR_A_THIRD * np.array([one[3] != NONE for one in tried]), bins
+
+        def best(tried: list[Formula]) -> list[Formula]:
+            return [tried[n] for n in np.argsort(-judged(tried)[0], kind="stable")[:_WAITING]]
+
+        waiting = best(pairs(every))
+        waiting += best([one for pair in waiting[:_LENGTHENED] for one in longer(pair, every)])
+        while waiting and len(chosen) < most and (found := judged(waiting)[0]).max() >= _STRONG:
+            chosen.append(waiting.pop(found.argmax()))
+            bins = judged(chosen[-1:])[1]
+            left.add(0.5 * left.step(bins, int(bins.max()) + 1, 5)[bins])
+        return [(numbers[a], sign, numbers[b], then, numbers[c]) for a, sign, b, then, c in chosen]
 
 
 class Shortlist:
@@ -213,4 +280,4 @@ def _importances(ranking: Ranking, fold: TrainingSet, deadline: Deadline) -> Arr
     if ranking == "f-score":
         return f_scores(fold.train.inputs, fold.train.labels)
     settings = {"learning_rate": {"xgboost": 0.3, "lightgbm": 0.1}[ranking], "rounds": 100}
-    return fit_fold(learner(ranking), settings, fold, deadline).stages.gains()  # type: ignore[attr-defined]
+    return fit_fold(learner(ranking), settings, fold, deadline).gains()

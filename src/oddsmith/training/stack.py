@@ -7,8 +7,10 @@ import numpy as np
 from oddsmith.arrays import Array, log_losses, sigmoid
 from oddsmith.decisions.calibration import calibrate, fit_logistic
 from oddsmith.decisions.spline import Spline
+from oddsmith.learners.text_linear import TextWeights
 from oddsmith.model.stack import Stack
 from oddsmith.recipes import schema
+from oddsmith.training.cross_validation import Fitting, TrainedMember
 from oddsmith.training.folds import Fold
 
 _OVER_TIME = 50
@@ -68,6 +70,25 @@ def cross_fitted(
         stack = _fit(log_odds[fold.train], labels[fold.train], weights[fold.train], settings)
         combined[fold.valid] = stack(log_odds[fold.valid])
     return _fit(log_odds, labels, weights, settings), combined
+
+
+def kept_parts(
+    trained: list[TrainedMember], weights: Array, most: int | None
+) -> list[list[Fitting]]:
+    """The predictors to score with: about `most` in all, shared out by the members' weights.
+
+    That is where each one's time steadies the model most. Members take the folds in turn, so that
+    every row still has its say. A text's weights are merged into one, so all are kept.
+    """
+    kept, start = [], 0
+    for one, weight in zip(trained, weights, strict=True):
+        parts = one.parts if weight else []
+        if parts and most and not isinstance(parts[0][1], TextWeights):
+            count = min(len(parts), max(2, round(most * weight / weights.sum())))
+            parts = [parts[(start + step) % len(parts)] for step in range(count)]
+            start += count
+        kept.append(parts)
+    return kept
 
 
 @dataclass(frozen=True)
