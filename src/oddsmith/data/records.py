@@ -19,6 +19,7 @@ from oddsmith.data.table import Table
 from oddsmith.errors import DataError
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+_WHOLE = re.compile(r"-?[0-9]{1,15}")
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)?)?")
 
 
@@ -55,7 +56,8 @@ def _plain(column: Column, value: Any, typed: bool = False) -> Any:
         value = value.item()
     if value is None or value != value:
         return None
-    if column.kind == "number" and isinstance(value, int | float):
+    is_whole = isinstance(value, str) and _WHOLE.fullmatch(value)  # No spelling reads it otherwise.
+    if column.kind == "number" and (is_whole or isinstance(value, int | float)):
         return float(value)
     if column.kind == "level" and (typed or isinstance(value, str | int | float)):
         return key_of(value)

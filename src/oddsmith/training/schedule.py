@@ -149,8 +149,8 @@ class Scheduler:
 
     def _members(self) -> list[Member]:
         members = [m for m in self.recipe.members if all(f.having(m.inputs) for f in self.folds)]
-        forward = self.sample.timeline is not None
-        return [m for m in members if (m.over_time or not forward) and not self._breaks_trend(m)]
+        barred = "only" if self.sample.timeline is None else False
+        return [m for m in members if m.over_time != barred and not self._breaks_trend(m)]
 
     def _breaks_trend(self, member: Member) -> bool:
         constrained = any(feature.trend for feature in self.folds[0].having(member.inputs))
