@@ -74,7 +74,7 @@ def small(name, **changes):
         changes.setdefault("text", recipe.text.model_copy(update={"views": views, "views_from": 0}))
 
     def shrunk(member):
-        rounds = {"linear": 5, "network": 4, "extra-trees": 1, "text-linear": 2}.get(
+        rounds = {"linear": 5, "network": 4, "kernel": 3, "extra-trees": 1, "text-linear": 2}.get(
             member.learner, 25
         )
         update = {"rounds": rounds, "bags": min(member.bags, 2), "nests": 3}

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from oddsmith.estimator import Classifier
     from oddsmith.loading import load
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Classifier", "OddsmithError", "decisions", "events", "load", "read"]
 
 _HOMES = {

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scenarios import inputs, only, small
+from scenarios import inputs, loans, only, pipelines_of, small
 from sklearn.metrics import roc_auc_score
 
 from oddsmith import Classifier
@@ -180,3 +180,14 @@ def test_a_measurement_with_a_few_chance_ties_is_no_code():
     labels = (rng.random(30_000) < 0.01 * (np.arange(30_000) >= 1000)).astype(np.int8)
     table = Table([Feature("ratio", "number", ("ratio",))], values)
     assert screen(table, labels, np.arange(30_000), Encodings(), rng) == []
+
+
+def test_a_wide_member_runs_only_on_a_shortlist_and_reads_what_that_left_out():
+    table, recipe = loans(600), only("lightgbm", "lightgbm-wide")
+    noise = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 300)))
+    narrow = Classifier(recipe).fit(inputs(table), table["y"]).summary_["members"]
+    assert [member["name"] for member in narrow] == ["lightgbm"]
+    fold = pipelines_of(table.hstack(noise), recipe).folds[0]
+    usual, wide = ({f.name for f in fold.read_by(member)} for member in recipe.members)
+    assert len(usual) < 100
+    assert wide >= set(noise.columns)

@@ -70,7 +70,7 @@ def fitted(table, options=None, **changes):
 def accounts():
     rng = np.random.default_rng(0)
     table = pl.DataFrame(rng.lognormal(size=(5000, 8)), [f"x{n}" for n in range(8)])
-    gap = table["x1"] * table["x4"] / table["x6"]
+    gap = (table["x1"] * table["x4"] / table["x6"]).to_numpy()
     return table.with_columns(y=rng.logistic(size=5000) < 5 * (np.abs(np.log(gap)) < 0.4) - 4)
 
 

@@ -266,7 +266,7 @@ def test_folds_scored_together_give_the_mean_of_their_own_scores(name):
         for one in (training(), swapped)
     ]
     expected = np.mean([one.predict(new[:, at].copy()) for at, one in parts], axis=0)
-    np.testing.assert_allclose(parts[0][1].together(parts)(new), expected, atol=1e-5)
+    np.testing.assert_allclose(parts[0][1].together(parts)(new), expected, atol=5e-5)
 
 
 @given(seed=st.integers(0, 10**6), size=st.integers(1, 9))

@@ -223,6 +223,7 @@ class Member(Section):
     bags: int = Field(1, ge=1, le=100)
     share: PositiveFloat = 1.0
     spare: bool = False
+    wide: bool = False
     over_time: bool | Literal["only"] = True
     search: Search | None = None
     select: Select | None = None

@@ -95,7 +95,7 @@ class FoldTask:
 
     def __call__(self) -> FoldResult:
         started, member, fold = time.monotonic(), self.member, self.number // self.member.bags
-        features = self.data.having(member.inputs)
+        features = self.data.read_by(member)
         if member.fitted_inputs:
             features = [f for f in features if f.name in member.fitted_inputs[fold]] or features
         tuned = member.fitted_settings[fold] if member.fitted_settings else {}

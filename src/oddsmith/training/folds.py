@@ -17,7 +17,7 @@ from oddsmith.features.formulas import Formula
 from oddsmith.features.keys import Key
 from oddsmith.methods.significance import Level
 from oddsmith.recipes.durations import seconds
-from oddsmith.recipes.schema import Forward, Recipe, Role
+from oddsmith.recipes.schema import Forward, Member, Recipe
 
 _INNER_FOLDS = 5
 _FEWEST_IN_LAST = 30
@@ -36,7 +36,10 @@ class Fold:
 
 @dataclass(frozen=True)
 class FoldFeatures:
-    """A column for each feature, over all the sample's rows. Folds share what they can."""
+    """A column for each feature, over all the sample's rows. Folds share what they can.
+
+    Only `wide` members read those that the shortlist `left_out`.
+    """
 
     fold: Fold
     columns: dict[Feature, Array]
@@ -45,8 +48,9 @@ class FoldFeatures:
     formulas: list[Formula]
     left_out: frozenset[Feature]
 
-    def having(self, roles: list[Role]) -> list[Feature]:
-        return [feature for feature in self.columns if feature.role in roles]
+    def read_by(self, member: Member) -> list[Feature]:
+        offered = (f for f in self.columns if member.wide or f not in self.left_out)
+        return [feature for feature in offered if feature.role in member.inputs]
 
     def width(self, features: list[Feature]) -> int:
         """Values in a typical row."""

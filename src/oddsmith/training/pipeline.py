@@ -58,11 +58,11 @@ class FoldEncoder:
     def for_fold(self, number: int, fold: Fold, own: dict[Feature, Array]) -> FoldFeatures:
         """`own` columns take the place of the table's."""
         sample, rng = self.sample, np.random.default_rng([self.seed, 1, number])
-        if self._shortlist:
-            sample = replace(sample, left_out=self._shortlist.surplus(fold.train))
         columns = {
             feature: own.get(feature, values) for feature, values in sample.columns().items()
         }
+        if self._shortlist:
+            sample = replace(sample, left_out=self._shortlist.surplus(fold.train))
         encodings, significant = self.recipe.encodings, self.recipe.significant
         keys = self._keys(encodings, sample, fold, rng) if encodings else []
         deeper, formulas = self._searched(number, sample, fold, keys)

@@ -148,19 +148,21 @@ class Scheduler:
         return Scheduler(recipe, self.sample, self.folds, run, self.tune).train()
 
     def _members(self) -> list[Member]:
-        members = [m for m in self.recipe.members if all(f.having(m.inputs) for f in self.folds)]
+        members = [m for m in self.recipe.members if all(f.read_by(m) for f in self.folds)]
+        is_wide = any(data.left_out for data in self.folds)
+        members = [member for member in members if is_wide or not member.wide]
         barred = "only" if self.sample.timeline is None else False
         return [m for m in members if m.over_time != barred and not self._breaks_trend(m)]
 
     def _breaks_trend(self, member: Member) -> bool:
-        constrained = any(feature.trend for feature in self.folds[0].having(member.inputs))
+        constrained = any(feature.trend for feature in self.folds[0].read_by(member))
         return constrained and not learner(member.learner).monotone
 
     def _slots(self, member: Member) -> list[FoldFeatures]:
         return [data for data in self.folds for _ in range(member.bags)]
 
     def _cells(self, member: Member, data: FoldFeatures) -> int:
-        width = data.width(data.having(member.inputs))
+        width = data.width(data.read_by(member))
         return training_cells(member, self.sample.labels[data.fold.train], width)
 
     def _tasks(self) -> Iterator[FoldTask | None]:

@@ -171,7 +171,7 @@ class Tuner:
 
         def prepared(number: int) -> TrainingSet:
             data = self.encoder.for_fold(1000 * (nest + 1) + number, folds[number], {})
-            return training_set(member, sample, data, data.having(member.inputs), True, seed)[0]
+            return training_set(member, sample, data, data.read_by(member), True, seed)[0]
 
         prepared_folds = each(prepared, range(len(folds)), self.run.threads)
         base = {**member.settings, **({"rounds": member.rounds} if member.rounds else {})}
