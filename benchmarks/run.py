@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sources import final_test
+
 
 def commands(data, keep, peers_python):
     tables, text = data / "tables", data / "text"
@@ -12,9 +14,13 @@ def commands(data, keep, peers_python):
     kept = "--keep", keep, *peer, "--peers"
     compared = [tables / f"{name}.parquet" for name in ("german", "australian", "lending_club")]
     comparison = "--target", "target", "--positive", "australian=0", "--time-budget", 400
+    final = [path.stem for path in final_test(data)]
     scripts = {
         "tables": [tables, *kept, "autogluon:300"],
-        "other_tables": [data / "other_tables", *kept, "autogluon:300"],
+        "final_tables": [data / "more_tables", *kept, "autogluon:300", "--only", *final],
+        "store": [data, keep / "store"],
+        "portfolio": [keep / "store"],
+        "tabarena": [data / "tabarena", "--store", keep / "store"],
         "scoring": [tables, *kept, "autogluon:300"],
         "reasons": [tables, *kept],
         "event_models": [data / "events", *kept, "autogluon:60"],
@@ -32,7 +38,7 @@ def commands(data, keep, peers_python):
         },
     }
     found = {
-        name: [Path(__file__).with_name(f"{name.removeprefix('other_')}.py"), *given]
+        name: [Path(__file__).with_name(f"{name.removeprefix('final_')}.py"), *given]
         for name, given in scripts.items()
     }
     return found | {"comparison": ["-m", "oddsmith", "compare", *compared, *comparison]}

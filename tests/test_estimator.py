@@ -155,3 +155,11 @@ def test_a_members_patience_decides_how_long_it_goes_without_gain(monkeypatch):
 def test_a_clone_shares_a_dask_client():
     connection = threading.Lock()  # As a client, it cannot be copied.
     assert clone(Classifier(cluster=connection, rule="f1")).get_params()["cluster"] is connection
+
+
+def test_a_records_whole_numbers_may_be_written_as_text():
+    table = loans(400)
+    model, record = Classifier(QUICK).fit(inputs(table), table["y"]), table.row(0, named=True)
+    number, *written = (model.score_record(record | {"income": v}) for v in (-2, "-2", "-2.0"))
+    assert written == [number] * 2
+    assert number != model.score_record(record | {"income": "2"})

@@ -19,7 +19,8 @@ from oddsmith.data.table import Table
 from oddsmith.errors import DataError
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
-_WHOLE = re.compile(r"-?[0-9]{1,15}")
+# Whole numbers, which no spelling reads as another number.
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.0)?")
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)?)?")
 
 
@@ -56,8 +57,8 @@ def _plain(column: Column, value: Any, typed: bool = False) -> Any:
         value = value.item()
     if value is None or value != value:
         return None
-    is_whole = isinstance(value, str) and _WHOLE.fullmatch(value)  # No spelling reads it otherwise.
-    if column.kind == "number" and (is_whole or isinstance(value, int | float)):
+    is_written = isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value)
+    if column.kind == "number" and (is_written or isinstance(value, int | float)):
         return float(value)
     if column.kind == "level" and (typed or isinstance(value, str | int | float)):
         return key_of(value)
