@@ -22,8 +22,9 @@ from oddsmith.recipes import load_recipe
 
 AUTO = load_recipe("auto")
 PARTS = 4
-ESSENTIAL = 5  # These share a short budget, and the rest are spare.
-FIRST, LARGER = 7, 4500
+ALWAYS = "lightgbm", "ridge"  # They lead on logs and text, of which the store has none.
+FIRST, LARGE = 5, 7000  # So many members are chosen on the tables of more rows than that.
+SECOND = 8  # Up to here they share the budget too, unless the table is large.
 LEAST_GAIN = 2e-5
 USUAL_GAP = 0.01  # A gap in AUC far past this moves a table's rank no further.
 
@@ -95,12 +96,12 @@ class Store:
     def _order(self, without=None):
         """The members' places among the candidates. Any that gain too little are left out.
 
-        Only a larger table runs out of time, so those alone choose the first members.
+        A large table has time for the first members alone, so only large tables choose those.
         """
         others = np.array([table != source_of(without) for table in self.tables])
-        larger = others & [len(own[0].labels) > LARGER for own in self.splits]
+        larger = others & [len(own[0].labels) > LARGE for own in self.splits]
         every = frozenset(range(len(self.members)))
-        chosen = [0]  # The store has no log, text or very large table, where a plain booster leads.
+        chosen = [n for n, member in enumerate(self.members) if member.name in ALWAYS]
 
         def worth(members, used):
             gaps = (self.aucs(frozenset(members)) - self.aucs(every))[used].mean(axis=1)
@@ -118,10 +119,11 @@ class Store:
     def portfolio(self, without=None):
         """Each member's `share` is its usual seconds."""
         used = [table != source_of(without) for table in self.tables]
+        spares = [False] * FIRST + ["when-large"] * (SECOND - FIRST) + [True] * len(self.members)
         shares = self.seconds[used].mean(axis=0).round(1).tolist()
         return [
-            self.members[one].model_copy(update={"share": shares[one], "spare": n >= ESSENTIAL})
-            for n, one in enumerate(self.order(without))
+            self.members[one].model_copy(update={"share": shares[one], "spare": spare})
+            for one, spare in zip(self.order(without), spares, strict=False)
         ]
 
     def recipe(self, without):

@@ -222,7 +222,7 @@ class Member(Section):
     majority_ratio: Annotated[float, Field(ge=1)] | None = None
     bags: int = Field(1, ge=1, le=100)
     share: PositiveFloat = 1.0
-    spare: bool = False
+    spare: bool | Literal["when-large"] = False
     wide: bool = False
     over_time: bool | Literal["only"] = True
     search: Search | None = None

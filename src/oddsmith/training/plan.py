@@ -20,6 +20,7 @@ _FEWEST_SAMPLED = 20_000
 _MAJORITY_FOR_EACH_MINORITY = 4
 _KEYS_WHEN_LARGE = 3
 _SEARCHING_PART = 0.1
+_FEWEST_FOLDS = 5
 _HOLDOUT_ROWS = 100_000
 _WIDE, _FEWEST_COLUMNS = 250, 150
 _ROWS_OF_OVERHEAD = 5000  # A tree's histograms of one column cost as much as this many rows.
@@ -74,7 +75,14 @@ def sized(data: TrainingData, run: Run, every_row: bool = False) -> Recipe:
         most = _searched(validation, rows, width, seconds)
         deeper = {"deeper": min(encodings.deeper, most)} if encodings else {}
         formulas, encodings = min(formulas, most), encodings and encodings.model_copy(update=deeper)
+    # A table that has time for more than the fewest folds has time for these members too.
+    is_large = validation.folds <= _FEWEST_FOLDS
+    members = [
+        member.model_copy(update={"spare": is_large}) if member.spare == "when-large" else member
+        for member in recipe.members
+    ]
     settled = {
+        "members": members,
         "formulas": formulas,
         "encodings": encodings,
         "arithmetic": _arithmetic(recipe, rows, minority, seconds),
@@ -133,7 +141,7 @@ def _validation(
     one = 0.25 + rows * width / 150_000 + rows / 2500 + rare / 1500 + width / 100
     fits = seconds / one if rows >= 200 else 0
     # Past ten folds, every member comes first.
-    wanted = max(min(fits, 10), fits / 4, 4 if load > _COMFORTABLE_LOAD else 5)
+    wanted = max(min(fits, 10), fits / 4, _FEWEST_FOLDS - (load > _COMFORTABLE_LOAD))
     folds = int(min(asked.folds, wanted))
     holdout = asked.holdout
     if load > _HOLDOUT_LOAD and rare > 1500 and not every_row:

@@ -29,6 +29,7 @@ _TRAINING_PART = 0.85  # Of a fold's time. The rest goes on exporting and scorin
 _GENEROSITY = 1.4  # Most members stop before their share is spent.
 _ROWS_WORTH_SPARES = 200
 _LEAST_OF_A_SPARE = 0.7
+_CUT_SHORT = "The budget cut short"
 _STEADY_ROWS = 150  # Of the rarer class, in a fold's validation rows.
 _GRACE, _HURRIED = 4, "hurried"
 
@@ -129,6 +130,15 @@ class Scheduler:
         if self._left_out:
             self.run.notes.append(f"Left out for lack of time: {', '.join(self._left_out)}.")
         return [self.trained[m.name] for m in self.recipe.members if m.name in self.trained]
+
+    def _note_cut_short(self, what: str) -> None:
+        """One note names them all. It is kept current, since a checkpoint saves the notes."""
+        notes = self.run.notes
+        place = next((n for n, note in enumerate(notes) if note.startswith(_CUT_SHORT)), None)
+        if place is None:
+            notes.append(f"{_CUT_SHORT} {what}.")
+        else:
+            notes[place] = f"{notes[place].removesuffix('.')}, {what}."
 
     def _fail(self, member: Member, error: BaseException) -> None:
         cause = str(error).strip().partition("\n")[0]
@@ -287,7 +297,5 @@ class Scheduler:
             return
         self.trained[member.name] = trained
         if short := sum(outcome.fit.cut_short for outcome in outcomes):
-            self.run.notes.append(
-                f"Member {member.name} was cut short in {short} of {len(slots)} fits."
-            )
+            self._note_cut_short(f"{member.name} in {short} of {len(slots)} fits")
         self.finished(trained)
