@@ -22,6 +22,8 @@ from oddsmith.learners.forest import Forest
 from oddsmith.learners.linear import ridge_step
 from oddsmith.learners.normal_scores import NormalScores
 from oddsmith.learners.registry import LEARNERS, learner
+from oddsmith.learners.symmetric_scoring import symmetric_scorer
+from oddsmith.learners.trees import Tree
 from oddsmith.training.cross_validation import rounds_to_keep
 
 ON_COLUMNS = [name for name in LEARNERS if name != "text-linear"]
@@ -294,3 +296,26 @@ def test_the_rescaled_loss_is_that_of_the_best_line(seed, scale, shift):
     best = LogisticRegression(C=1e9).fit(true[:, None], labels, weights)
     least = mean_log_loss(best.decision_function(true[:, None]), labels, weights)
     assert rescaled_loss(scale * true + shift, labels, weights) == pytest.approx(least, abs=1e-4)
+
+
+@given(seed=st.integers(0, 10**6), count=st.integers(1, 9), size=st.sampled_from([1, 7, 300]))
+def test_symmetric_trees_score_as_the_walk_defines(seed, count, size):
+    rng, trees = np.random.default_rng(seed), []
+    for depth in rng.integers(5, size=count):
+        test, left, right = catboost._full_tree(depth)
+        tests = (
+            rng.integers(3, size=depth),
+            rng.integers(8, size=depth) / 2,
+            rng.random(depth) < 0.5,
+        )
+        leaves = rng.integers(-9, 9, 2**depth).astype(float), np.ones(2**depth)
+        trees.append(Tree(*(part[test] for part in tests), left, right, *leaves, {}))
+    values = rng.choice([0, 1, 2, 3, 4, 9, np.nan], (size, 4)).astype(np.float32)
+    found = symmetric_scorer([(np.arange(1, 4), Forest.of(trees, 2.0))])(values)
+    assert found.tolist() == [
+        2 + sum(walk_slowly(tree, row[1:]) for tree in trees) for row in values
+    ]
+    # One question that differs from the others at its depth.
+    test, left, right = catboost._full_tree(2)
+    odd = Tree(np.arange(3), np.ones(3), np.ones(3), left, right, np.ones(4), np.ones(4))
+    assert symmetric_scorer([(np.arange(3), Forest.of([*trees, odd]))]) is None

@@ -1,6 +1,6 @@
 """Scoring and explaining the trees of any library."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.learners.base import Predictor, Stages
+from oddsmith.learners.symmetric_scoring import symmetric_scorer
 from oddsmith.learners.tree_scoring import TreeScorer
 from oddsmith.learners.tree_shap import forest_contributions
 from oddsmith.learners.trees import Tree, Trees
@@ -70,8 +71,8 @@ class Forest(Trees, Predictor, Stages):
         return TreeScorer([(np.arange(inputs.shape[1]), self)])(inputs)
 
     @staticmethod
-    def together(parts: Sequence[tuple[Array, "Forest"]]) -> TreeScorer:
-        return TreeScorer(parts)
+    def together(parts: Sequence[tuple[Array, "Forest"]]) -> Callable[[Array], Array]:
+        return symmetric_scorer(parts) or TreeScorer(parts)
 
     def contributions(self, inputs: Array, players: Array, points: int) -> tuple[Array, float]:
         self.require_sound(inputs.shape[1])
