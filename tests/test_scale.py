@@ -151,7 +151,7 @@ def test_a_plan_gives_the_local_scores_also_when_a_worker_is_killed(cluster):
     np.testing.assert_allclose(spread.predict_proba(TABLE), expected, atol=1e-9)
 
     def progress(stage):
-        if stage == "Fitting network":
+        if stage == "Fitting network-formulas":
             workers[0].kill()
 
     request, run = Request(plan, "y"), Run(cluster=DaskCluster(client), progress=progress)

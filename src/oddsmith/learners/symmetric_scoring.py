@@ -66,6 +66,14 @@ def _add_leaves(
     doubled: Array, depths: Array, slots: Array, thresholds: Array, values: Array, sums: Array
 ) -> None:
     places, test, first, at = np.empty(len(sums), np.uint32), 0, 0, np.uint64
+    if len(sums) == 1:  # Setting up vector instructions would take longer than the work.
+        for depth in depths:
+            place = at(0)
+            for own in range(test, test + depth):
+                place = at(2) * place + at(doubled[at(slots[at(own)]), 0] > thresholds[at(own)])
+            sums[0] += values[at(first) + place]
+            test, first = test + depth, first + (1 << depth)
+        return
     for depth in depths:
         for row in range(len(sums)):
             places[row] = 0
